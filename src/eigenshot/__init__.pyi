@@ -1,0 +1,12 @@
+from .errors import EigenshotError as EigenshotError
+from .imaging.shots import Shots as Shots
+from .physics.analysis import Analysis as Analysis
+from .physics.simulation import simulate as simulate
+from .separation.decomposition import Decomposition as Decomposition
+from .separation.stability import Stability as Stability
+from .workflow.analyze import analyze as analyze
+from .workflow.loading import load as load
+from .workflow.separate import ica as ica
+from .workflow.separate import pca as pca
+from .workflow.separate import stability as stability
+from .workflow.storage import open as open

@@ -1,0 +1,3 @@
+from eigenshot.cli.app import main
+
+main()

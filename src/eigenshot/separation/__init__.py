@@ -1,0 +1,1 @@
+"""Matrices in, decompositions out. Nothing here knows of atoms or files."""

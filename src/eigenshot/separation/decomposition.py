@@ -1,0 +1,100 @@
+"""The result of PCA and ICA: a mean, components, and each sample's weights on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.result import Result
+from eigenshot.separation.blocks import as_numbers, spans
+from eigenshot.separation.threads import each
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Decomposition(Result):
+    """`data ≈ mean + np.tensordot(weights, components, 1)`, for k components.
+
+    Attributes:
+        method: "pca", or the ICA method that was used.
+        mean: Shaped as one sample.
+        components: `(k, *shape)`. Of unit length in PCA; in ICA they carry the sources' strength.
+        weights: `(samples, k)`. Of unit variance in ICA. NaN for shots that were set aside.
+        variances: `(k,)`, of each component's part of the data, summed over pixels or channels.
+        filters: `(k, *shape)`. A weight is the sum of filter × (sample − mean).
+        noise_variance: Shaped as one sample: what the components leave unexplained.
+        spectrum: The variances of all principal components that were computed.
+        noise_floor: The largest variance that noise alone would give. NaN if it was not estimated.
+        total_variance: Summed over pixels or channels.
+        converged: False if the iteration ran out of steps.
+    """
+
+    method: str
+    mean: Array
+    components: Array
+    weights: Array
+    variances: Array
+    filters: Array
+    noise_variance: Array
+    spectrum: Array
+    noise_floor: float
+    total_variance: float
+    converged: bool = True
+
+    @property
+    def used(self) -> Array:
+        """Which samples took part in the fit."""
+        return np.asarray(np.isfinite(self.weights).all(axis=1))
+
+    @property
+    def samples_per_component(self) -> float:
+        """ICA separates reliably from about 10, and fails at 5."""
+        return float(self.used.sum() / max(1, len(self.components)))
+
+    def project(self, new: ArrayLike) -> Array:
+        """The weights of new samples, `(samples, k)`, or of one sample, `(k,)`."""
+        samples = as_numbers(new, "new")
+        shape, size = self.mean.shape, prod(self.mean.shape)
+        if shape not in (samples.shape, samples.shape[1:]):
+            raise EigenshotError(
+                f"new has shape {samples.shape}: give samples of shape {shape}, as in the fit"
+            )
+        flat, mean, filters = samples.reshape(-1, size), self.mean.ravel(), self.filters.reshape(-1, size)
+        weights = np.vstack(each(lambda piece: (flat[piece] - mean) @ filters.T, spans(len(flat), size)))
+        return weights[0] if samples.shape == shape else weights
+
+    def reconstruct(
+        self, keep: int | Sequence[int] | Array | None = None, *, weights: Array | None = None
+    ) -> Array:
+        """The samples, rebuilt from the mean and some components.
+
+        Args:
+            keep: The components to use, as an index, indices or a boolean mask. All by default.
+            weights: Those of other samples, from `project`. The fitted samples' by default.
+        """
+        chosen = np.zeros(len(self.components), bool)
+        try:
+            chosen[slice(None) if keep is None else keep] = True
+        except IndexError as error:
+            raise EigenshotError(f"keep is {keep!r}: give component indices below {len(chosen)}") from error
+        weights = self.weights if weights is None else weights
+        rebuilt = np.tensordot(weights[..., chosen], self.components[chosen], 1)
+        rebuilt += self.mean
+        rebuilt[np.isnan(weights).any(axis=-1)] = np.nan
+        return rebuilt
+
+
+def orientation(components: Array) -> Array:
+    """The factor of modulus 1 that makes each row's largest entry real and positive."""
+
+    def peak(rows: slice) -> Array:
+        block = components[rows]
+        return np.asarray(block[np.arange(len(block)), np.argmax(abs(block), axis=1)])
+
+    peaks = np.concatenate(each(peak, spans(*components.shape)))
+    return np.where(peaks == 0, 1, np.sign(peaks).conj())

@@ -1,0 +1,110 @@
+"""Principal component analysis: Eqs. (4) to (16) of Segal et al. (2010)."""
+
+from numbers import Integral
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.separation import eigen
+from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.counting import count_sources, numerical_rank, white_edge
+from eigenshot.separation.decomposition import Decomposition, orientation
+from eigenshot.separation.kernels import Centred, power
+from eigenshot.separation.threads import each, one_blas_thread
+
+FEWEST_SAMPLES = 3
+LARGEST_SHORT_SIDE = 20_000  # its Gram matrix takes 3.2 GB
+SINGLE_PRECISION_RANGE = 1e4  # float32 gives variances this far below the largest to 1e-4 or better
+
+
+def check_size(blocks: Blocks, n_components: int | None) -> None:
+    """Refuse data or a count that no decomposition can serve."""
+    if blocks.samples < FEWEST_SAMPLES:
+        raise EigenshotError(
+            f"too few shots or samples, {blocks.samples}: it takes at least {FEWEST_SAMPLES} to see what varies"
+        )
+    most = min(blocks.samples - 1, blocks.features)
+    if most > LARGEST_SHORT_SIDE:
+        raise EigenshotError(
+            f"{blocks.samples} samples of {blocks.features} values is past the limit: "
+            f"bin or split the data until one of the two is at most {LARGEST_SHORT_SIDE}"
+        )
+    if n_components is not None and not (isinstance(n_components, Integral) and 0 <= n_components <= most):
+        raise EigenshotError(f"n_components is {n_components!r}: give a whole number from 0 to {most}")
+
+
+@one_blas_thread()
+def principal_components(blocks: Blocks, n_components: int | None = None) -> Decomposition:
+    """The leading components, or with no `n_components` those that stand above the noise."""
+    check_size(blocks, n_components)
+    centred, spectrum, vectors, projection = eigen.solve(blocks, n_components, double=False)
+    weakest = len(spectrum) // 2 if n_components is None else min(n_components, len(spectrum) - 1)
+    if np.finfo(centred.dtype).bits < 64 and spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[weakest]:
+        centred, spectrum, vectors, projection = eigen.solve(blocks, n_components, double=True)
+
+    count, floor = n_components, np.nan
+    if projection is None:  # the whole spectrum is known
+        varying = int(np.count_nonzero(centred.variance))
+        sources, floor = count_sources(
+            spectrum[:varying], blocks.samples, varying, complex_data=centred.dtype.kind == "c"
+        )
+        count = sources if n_components is None else n_components
+        vectors = vectors[:, :count]
+        projection = centred.project(vectors)
+    components, weights = _factors(blocks, spectrum, vectors, projection)
+    noise, leverage = _noise(centred, components, spectrum[:count])
+    if n_components is None and blocks.wide and floor:
+        # A pixel that has a component to itself leaves no residual, yet no other pixel predicts it.
+        unpredictable = noise + leverage**2 * centred.variance
+        count = _without_noisy_pixels(components, spectrum[:count], unpredictable, blocks.samples)
+        if count < len(components):
+            components, weights = components[:count], weights[:, :count]
+            noise, floor = _noise(centred, components, spectrum[:count])[0], float(spectrum[count])
+
+    components = components.astype(blocks.precision, copy=False).reshape(-1, *blocks.sample_shape)
+    return Decomposition(
+        method="pca",
+        mean=centred.mean.astype(blocks.precision).reshape(blocks.sample_shape),
+        components=components,
+        weights=blocks.spread(weights.astype(blocks.precision, copy=False)),
+        variances=spectrum[:count],
+        filters=components.conj(),
+        noise_variance=noise.reshape(blocks.sample_shape),
+        spectrum=spectrum,
+        noise_floor=floor,
+        total_variance=float(centred.variance.sum(dtype=float)),
+    )
+
+
+def _factors(blocks: Blocks, spectrum: Array, vectors: Array, projection: Array) -> tuple[Array, Array]:
+    """Components of unit length and our sign, and their weights, from M ≈ V·projection."""
+    if blocks.wide:
+        lengths = np.sqrt(spectrum[: len(projection)] * (blocks.samples - 1))
+        lengths[numerical_rank(spectrum) :] = 0  # a direction in which nothing varies gets zeros
+        signs = orientation(projection)
+        projection *= (signs / np.where(lengths, lengths, np.inf)).astype(projection.dtype)[:, None]
+        return projection, vectors * (lengths * signs.conj())
+    signs = orientation(vectors.T)
+    projection *= signs.conj().astype(projection.dtype)[:, None]
+    return (vectors * signs).T, projection.T
+
+
+def _noise(centred: Centred, components: Array, variances: Array) -> tuple[Array, Array]:
+    """Each feature's noise variance, and the share of its noise that the components soak up."""
+    samples, count = centred.blocks.samples, len(components)
+    summing = np.stack([variances, np.ones(count)]).astype(centred.variance.dtype)
+    pieces = spans(components.shape[1], count)
+    explained, leverage = np.hstack(each(lambda piece: summing @ abs(components[:, piece]) ** 2, pieces))
+    freedom = (1 - leverage) * (1 - count / (samples - 1))
+    left = (centred.variance - explained).clip(0)
+    return np.divide(left, freedom, out=np.zeros_like(left), where=freedom > 1e-6), leverage
+
+
+def _without_noisy_pixels(components: Array, variances: Array, unpredictable: Array, samples: int) -> int:
+    """Recount with every pixel scaled by its noise, so that a few noisy pixels are not a source."""
+    scale = np.divide(1, np.sqrt(unpredictable), out=np.zeros_like(unpredictable), where=unpredictable > 0)
+    pixels = max(1, int(np.count_nonzero(scale)))
+    scaled = variances * power(components * scale, 1) * (samples - 1) / pixels
+    standing = np.flatnonzero(scaled > white_edge(samples - 1, pixels))
+    return int(standing[-1]) + 1 if len(standing) else 0

@@ -1,0 +1,96 @@
+"""Who runs the kernels: one thread a core, each with one BLAS thread."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from eigenshot.arrays import Array
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_lock = Lock()
+_limit = ExitStack()
+_holders = 0
+_sharing = ContextVar("sharing", default=False)  # a kernel must not wait for the pool that runs it
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def workers() -> int:
+    """As many as BLAS would use, so that OMP_NUM_THREADS and CPU affinity bind us too."""
+    return max((int(library["num_threads"]) for library in _blas().info()), default=os.cpu_count() or 1)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, because threads don't survive a fork."""
+    return ThreadPoolExecutor(workers() - 1, "eigenshot")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's own threads asleep: they spin after each call and take cores from ours.
+
+    The limit belongs to the process, so the first caller in sets it and the last one out lifts it.
+    """
+    global _holders
+    with _lock:
+        if not _holders:
+            workers()  # counted before the limit hides it
+            _limit.enter_context(_blas().limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
+
+
+def each(kernel: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """The kernel's result for every item, in order."""
+    shares = _share_out(lambda share: [kernel(item) for item in share], items)
+    return [outcome for share in shares for outcome in share]
+
+
+def total(kernel: Callable[[Item], Array], items: Sequence[Item]) -> Array:
+    """The sum of the kernel's results, in double precision."""
+
+    def accumulate(share: Sequence[Item]) -> Array:
+        first = kernel(share[0])
+        running = first.astype(np.result_type(first, np.float64))
+        for item in share[1:]:
+            running += kernel(item)
+        return running
+
+    first, *others = _share_out(accumulate, items)
+    return sum(others, first)
+
+
+def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """Fixed shares, not a queue, so that sums add up in the same order on every run."""
+    count = min(workers(), len(items))
+    if count <= 1 or _sharing.get():
+        return [work(items)]
+    own, *others = (items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count))
+    token = _sharing.set(True)
+    with one_blas_thread():
+        futures = [_pool(os.getpid()).submit(copy_context().run, work, share) for share in others]
+        try:
+            return [work(own), *(future.result() for future in futures)]
+        finally:
+            _sharing.reset(token)

@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+import eigenshot as es
+
+matplotlib.use("agg")
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Other labs' files, which are not part of the project."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real data is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cloud():
+    return es.simulate(12, shape=(48, 72), ports=[(3, -8)], radii=(8, 11), halo=0, number_noise=0.2)
+
+
+@pytest.fixture
+def frames(cloud):
+    return cloud.frames()
+
+
+@pytest.fixture(scope="session")
+def analysis():
+    run = es.simulate(60, shape=(40, 96), ports=[(0, 0), (0, -28), (0, 28)], radii=(8, 10), halo=0)
+    frames = run.frames()
+    frames["atoms"][7] = frames["dark"][7]
+    table = {"coil": run.truth["shift_row"], "=note <b>": ["<script>alert(1)</script>", "@é"] * 30}
+    return es.analyze(es.load(frames, table=table))

@@ -1,0 +1,41 @@
+from dataclasses import fields, is_dataclass
+
+import numpy as np
+import pandas as pd
+import tifffile
+
+
+def write_shots(folder, frames, name="{role}_{shot}.tif", roles=None, write=tifffile.imwrite):
+    """Write each frame to a file. `name` may use role, shot, place and serial."""
+    roles = roles or {role: role for role in frames}
+    for shot in range(len(frames["atoms"])):
+        for place, (role, word) in enumerate(roles.items()):
+            path = folder / name.format(
+                role=word, shot=shot, place=place + 1, serial=len(roles) * shot + place
+            )
+            path.parent.mkdir(exist_ok=True)
+            write(path, frames[role][shot])
+    return folder
+
+
+def agreement(candidates, truth):
+    """|correlation| of the column that follows the truth best."""
+    return max(abs(np.corrcoef(column, truth)[0, 1]) for column in np.reshape(candidates, (len(truth), -1)).T)
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def assert_same(first, second):
+    assert type(first) is type(second)
+    if is_dataclass(first):
+        for field in fields(first):
+            if field.metadata.get("saved", True):
+                assert_same(getattr(first, field.name), getattr(second, field.name))
+    elif isinstance(first, pd.DataFrame):
+        pd.testing.assert_frame_equal(first, second, check_column_type=False)
+    elif isinstance(first, np.ndarray):
+        np.testing.assert_array_equal(first, second, strict=True)
+    else:
+        np.testing.assert_equal(first, second)
