@@ -1,0 +1,1 @@
+"""Frames in, optical densities out: masks, fringe removal and screening."""

@@ -1,0 +1,117 @@
+"""From raw frames to finished images, with the masks and probes that were found on the way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.imaging.density import optical_density
+from eigenshot.imaging.exposure import Exposures
+from eigenshot.imaging.fringes import PIXELS_A_PATTERN, ProbeLibrary
+from eigenshot.imaging.masks import enlarged, find_atoms, lit_pixels
+from eigenshot.imaging.optics import Optics
+from eigenshot.progress import announce
+from eigenshot.reading.counts import binned
+from eigenshot.separation.threads import each
+
+LEAST_FREE_AREA = 0.1  # of the lit area: on less, a rebuilt probe is a poor guess at the rest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Darkroom:
+    """All that it takes to turn more frames into images in the same way, at the camera's resolution.
+
+    Attributes:
+        lit: Pixels with light.
+        atoms: Pixels with atoms in any shot.
+        floor: The counts that an opaque pixel is raised to.
+        library: The probes for fringe removal, or None where each shot's own probe is used.
+    """
+
+    lit: Array
+    atoms: Array
+    optics: Optics
+    floor: float = 1.0
+    library: ProbeLibrary | None = None
+
+    def develop(self, exposures: Exposures) -> tuple[Array, Array | None]:
+        """The images, and for absorption images each shot's count of opaque pixels."""
+        if not exposures.absorption:
+            return exposures.light("atoms").reshape(exposures.shape), None
+        announce("Computing optical density")
+        return optical_density(exposures, self.lit, self.optics, self.floor, self.library)
+
+
+def prepare(
+    exposures: Exposures,
+    coarse: Exposures,
+    used: Array,
+    optics: Optics,
+    *,
+    defringe: bool,
+    atom_mask: Array | None,
+) -> tuple[Darkroom, str]:
+    """Find the masks and the probe library from the used shots. Also returns what was done, in words."""
+    shape = exposures.shape[1:]
+    if not exposures.absorption:
+        if atom_mask is None:
+            images = coarse.light("atoms", shots=used).reshape(-1, *coarse.shape[1:])
+            everywhere = np.ones(images.shape[1:], np.float32)
+            atom_mask = enlarged(find_atoms(images, everywhere, find_atoms(images, everywhere)), shape)
+        return Darkroom(np.ones(shape, bool), atom_mask, optics), ""
+
+    announce("Finding the atoms")
+    beam = _mean_probe(exposures, used)
+    dark_noise = exposures.dark_noise(used)
+    lit = lit_pixels(beam, dark_noise)
+    if not lit.any():
+        raise EigenshotError("the probe frames have no light above the dark frames: check the frames option")
+    # One count, unless the frames are floats in some smaller unit.
+    floor = 1.0 if exposures.frames["atoms"].dtype.kind in "iu" else min(1.0, float(beam.max()) / 1000)
+    if atom_mask is None:
+        atom_mask = enlarged(_atoms_in(coarse, used, lit, floor, dark_noise), shape)
+    free, library = lit & ~atom_mask, None
+    if not defringe:
+        note = "Each shot's own probe was used, as fringe removal is off."
+    elif used.sum() == 1:
+        note = "The shot's own probe was used, as fringe removal takes more than one shot."
+    elif not _room_to_fit(free, lit):
+        note = "Each shot's own probe was used, as there is no atom-free area to remove fringes by."
+    else:
+        announce("Removing fringes")
+        library = ProbeLibrary.of(exposures, used, beam, free)
+        note = f"Fringes were removed with {used.sum()} probes, fitted on the {free.sum() / lit.sum():.0%} of the lit area that has no atoms."
+    return Darkroom(lit, atom_mask, optics, floor, library), note
+
+
+def _mean_probe(exposures: Exposures, used: Array) -> Array:
+    shots = slice(None) if used.all() else used
+    means = each(lambda band: exposures.light("probe", band, shots).mean(axis=0), exposures.bands())
+    return np.concatenate(means).reshape(exposures.shape[1:])
+
+
+def _room_to_fit(free: Array, lit: Array) -> bool:
+    return bool(free.sum() >= max(LEAST_FREE_AREA * lit.sum(), 2 * PIXELS_A_PATTERN))
+
+
+def _atoms_in(coarse: Exposures, used: Array, lit: Array, floor: float, dark_noise: float) -> Array:
+    """The coarse atom mask: found with each shot's own probe, then again once fringes hide no wings."""
+    beam = _mean_probe(coarse, used)
+    lit = binned(lit, min(np.array(lit.shape) // beam.shape))[: beam.shape[0], : beam.shape[1]] > 0.5
+    lit &= beam > 0
+    weight = beam * lit / np.sqrt(beam.clip(floor) + dark_noise**2)
+    plain = optical_density(coarse, lit, Optics(), floor)[0][used]
+    atoms = find_atoms(plain, weight)
+    for _ in range(2):
+        density = plain
+        if used.sum() > 1 and _room_to_fit(lit & ~atoms, lit):
+            library = ProbeLibrary.of(coarse, used, beam, lit & ~atoms)
+            density = optical_density(coarse, lit, Optics(), floor, library)[0][used]
+        atoms = find_atoms(density, weight, atoms)
+    # If the little that seems free is dimmed in every shot, it is only the thin part of a wider cloud.
+    if (free := lit & ~atoms).any() and free.sum() < 3 * LEAST_FREE_AREA * lit.sum():
+        dimming = plain[:, free].mean(axis=1)
+        if dimming.mean() > 3 * dimming.std() / np.sqrt(len(dimming)):
+            return np.ones_like(atoms)
+    return atoms

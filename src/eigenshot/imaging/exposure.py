@@ -1,0 +1,65 @@
+"""Dark subtraction: the light that reached each pixel, with and without atoms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.reading.counts import bin_factor, binned, robust_spread
+from eigenshot.separation.blocks import spans
+from eigenshot.separation.threads import each
+
+COARSE_PIXELS = 128**2  # screening and the atom mask need no finer view
+
+
+@dataclass(frozen=True)
+class Exposures:
+    """Raw frames by role, each `(shots, rows, columns)`."""
+
+    frames: Mapping[str, Array]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.frames["atoms"].shape
+
+    @property
+    def absorption(self) -> bool:
+        return "probe" in self.frames
+
+    def dark(self, role: str) -> Array | None:
+        return self.frames.get(f"{role}_dark", self.frames.get("dark"))
+
+    def bands(self) -> list[slice]:
+        """Bands of rows that, over all shots, fit in the cache."""
+        shots, rows, columns = self.shape
+        return spans(rows, shots * columns)
+
+    def light(self, role: str, band: slice = slice(None), shots: Array | slice = slice(None)) -> Array:
+        """A frame minus its dark, as a new `(shots, pixels)` array."""
+        light = self.frames[role][shots, band].astype(np.float32)
+        if (dark := self.dark(role)) is not None:
+            light -= dark[shots, band]
+        return light.reshape(len(light), -1)
+
+    def coarse(self) -> Exposures:
+        factor = bin_factor(self.shape, COARSE_PIXELS)
+        pieces = spans(self.shape[0], self.shape[1] * self.shape[2])
+
+        def shrunk(stack: Array) -> Array:
+            with np.errstate(invalid="ignore"):
+                return np.concatenate(each(lambda piece: binned(stack[piece], factor), pieces))
+
+        return Exposures({role: shrunk(stack) for role, stack in self.frames.items()})
+
+    def dark_noise(self, used: Array) -> float:
+        """The noise of a dark-subtracted pixel without light. 0 if there is no dark frame."""
+        dark = self.dark("probe")
+        if dark is None:
+            return 0.0
+        step = max(1, self.shape[1] // 64)
+        first, last = (dark[shot, ::step].astype(np.float32) for shot in np.flatnonzero(used)[[0, -1]])
+        difference = first - last if (first != last).any() else np.diff(first)
+        return robust_spread(difference[np.isfinite(difference)])

@@ -1,0 +1,83 @@
+"""A run of finished images, and all that is known about them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenshot.arrays import Array
+from eigenshot.imaging.develop import Darkroom
+from eigenshot.result import Result
+from eigenshot.separation.blocks import Blocks
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Run(Result):
+    """Everything about a set of shots but their images. Results keep it.
+
+    Attributes:
+        table: A row a shot: `file`, the parameters, `set_aside` (empty or the reason), and sums and moments.
+        parameters: The columns of the table that were logged by the experiment.
+        mask: The pixels that have light. The others hold 0.
+        atom_mask: The pixels that have atoms in any shot. Sums and moments are taken over them.
+        pixel: An image pixel's side at the atoms in µm, if the optics were given.
+        notes: What was guessed and done, in words.
+        recipe: The source and the options that were given.
+        darkroom: What it takes to treat further frames in the same way.
+    """
+
+    table: pd.DataFrame
+    parameters: tuple[str, ...] = ()
+    mask: Array
+    atom_mask: Array
+    pixel: float | None = None
+    notes: tuple[str, ...] = ()
+    recipe: dict[str, Any] = field(default_factory=dict)
+    darkroom: Darkroom | None = None
+
+    @property
+    def used(self) -> Array:
+        """The shots that were not set aside."""
+        return np.asarray(self.table["set_aside"] == "")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shots:
+    """What `eigenshot.load` returns: the images as a block source, and their `run`."""
+
+    blocks: Blocks
+    run: Run
+
+    @property
+    def images(self) -> Array:
+        """`(shots, rows, columns)` in float32. Finite, but for NaN where a shot gave no image at all."""
+        return self.blocks.gather()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.run.table
+
+    @property
+    def mask(self) -> Array:
+        return self.run.mask
+
+    @property
+    def atom_mask(self) -> Array:
+        return self.run.atom_mask
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.run.notes
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        rows, columns = self.mask.shape
+        aside = len(self) - self.run.used.sum()
+        return "\n  ".join(
+            [f"{len(self)} shots of {rows} × {columns} pixels, {aside} set aside", *self.notes]
+        )

@@ -1,0 +1,88 @@
+"""From what the user pointed at to a list of image files in natural order."""
+
+import glob
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from eigenshot.errors import EigenshotError
+from eigenshot.reading.formats import SUFFIXES
+
+PREVIEW = re.compile(r"thumb|preview|screenshot|contact.sheet", re.IGNORECASE)
+OWN_OUTPUT = {"result.h5", "shots.csv"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    root: Path
+    files: list[Path]
+    skipped: list[Path]
+
+    def name(self, path: Path) -> str:
+        return path.as_posix()[len(self.root.as_posix()) :].lstrip("/")
+
+
+def natural(text: str) -> list[str | int]:
+    """A sort key that puts im_2 before im_10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text.casefold()))]
+
+
+def list_files(
+    source: str | PathLike[str] | Sequence[str | PathLike[str]], *, any_suffix: bool = False
+) -> Listing:
+    """The image files of a folder, a glob, a file or a list of files."""
+    if isinstance(source, str | PathLike):
+        path = Path(source).expanduser().absolute()
+        if path.is_dir():
+            return _folder(path, any_suffix)
+        matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        files = [match for match in matches if match.is_file()]
+        if not files:
+            raise EigenshotError(f"{source} is no file or folder, and matches none: check the path")
+    else:
+        files = [Path(file).expanduser().absolute() for file in source]
+        if missing := [file for file in files if not file.is_file()]:
+            raise EigenshotError(f"{missing[0]} is not a file: check the list")
+    return Listing(Path(os.path.commonpath([file.parent for file in files])), _ordered(set(files)), [])
+
+
+def _folder(root: Path, any_suffix: bool) -> Listing:
+    """The files of the commonest image format: in the folder itself, or else in its subfolders."""
+
+    def images(files: list[Path]) -> list[Path]:
+        kinds = Counter(_kind(file) for file in files if any_suffix or file.suffix.lower() in SUFFIXES)
+        commonest = max(sorted(kinds), key=kinds.__getitem__, default=None)
+        return [file for file in files if _kind(file) == commonest]
+
+    own, folders = _entries(root)
+    files = images([file for file in own if not PREVIEW.search(file.name)])
+    if len(files) <= 1:  # at most a dark frame for the whole run
+        own += [file for folder in folders for file in _entries(folder)[0]]
+        files = images([file for file in own if not PREVIEW.search(str(file.relative_to(root)))])
+    if not files:
+        raise EigenshotError(
+            f"{root} holds no image files: point at the folder with the shots ({', '.join(sorted(SUFFIXES))}), "
+            "or pass a reader for another format"
+        )
+    return Listing(root, _ordered(set(files)), _ordered(set(own) - set(files)))
+
+
+def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Files and subfolders, without hidden ones and our own output."""
+    try:
+        entries = [e for e in os.scandir(folder) if not e.name.startswith(".") and e.name not in OWN_OUTPUT]
+    except OSError as error:
+        raise EigenshotError(f"{folder} can't be listed: {error.strerror}") from error
+    return [Path(e) for e in entries if e.is_file()], [Path(e) for e in entries if e.is_dir()]
+
+
+def _kind(file: Path) -> str:
+    return file.suffix.lower().replace(".tiff", ".tif")
+
+
+def _ordered(files: set[Path]) -> list[Path]:
+    return sorted(files, key=lambda file: (natural(str(file)), str(file)))

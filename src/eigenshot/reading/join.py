@@ -1,0 +1,92 @@
+"""Match the rows of a table to shots: by file name, by run number, or else by order."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+import pandas as pd
+
+from eigenshot.errors import EigenshotError
+from eigenshot.reading.names import words
+
+ID_WORDS = {
+    "id",
+    "run",
+    "shot",
+    "rid",
+    "runid",
+    "shotid",
+    "file",
+    "filename",
+    "image",
+    "index",
+    "seq",
+    "sequence",
+}
+FILLERS = {"number", "no", "nr", "num", "name", "path"}
+
+
+def join(table: pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """The table's parameters with a row for each shot, and how they were matched."""
+    best: tuple[int, str, Sequence[object], pd.Series[Any]] | None = None
+    for column, shot_keys, row_keys in _candidates(table, names):
+        matched = len(set(shot_keys) & set(row_keys.dropna()))
+        if 2 * matched >= min(len(names), len(table)) and matched > (best[0] if best else 0):
+            best = matched, column, shot_keys, row_keys
+    if best is None:
+        if len(table) != len(names):
+            raise EigenshotError(
+                f"table has {len(table)} rows for {len(names)} shots: give one row a shot, "
+                f"or a column 'file' or 'run' that matches names such as {names[0]}"
+            )
+        return table.reset_index(drop=True), "The table was joined by row order."
+    matched, column, shot_keys, row_keys = best
+    rows = table.drop(columns=column).set_index(row_keys)[row_keys.isin(shot_keys).to_numpy()]
+    if rows.index.has_duplicates:
+        raise EigenshotError(
+            f"table: {column} = {rows.index[rows.index.duplicated()][0]} stands twice: keep one row"
+        )
+    lacking = f" Shots without a row: {len(names) - matched}." if matched < len(names) else ""
+    return rows.reindex(list(shot_keys)).reset_index(
+        drop=True
+    ), f"The table was joined by its column {column}.{lacking}"
+
+
+def _candidates(
+    table: pd.DataFrame, names: Sequence[str]
+) -> Iterator[tuple[str, Sequence[object], "pd.Series[Any]"]]:
+    """Ways to join: a column, each shot's key and each row's key."""
+    if names[0] == "shot 0":  # arrays have no names to go by
+        return
+    stems = [_stem(name) for name in names]
+    numbers = [
+        [int(digits) for digits in re.findall(r"\d+", str(PurePosixPath(name).with_suffix("")))]
+        for name in names
+    ]
+    fields = [field for field in zip(*map(reversed, numbers), strict=False) if len(set(field)) == len(names)]
+    for column in table.columns:
+        values = table[column]
+        if pd.api.types.is_numeric_dtype(values):
+            # A setting such as 1, 2, 3 could match run numbers by chance, so the name must fit too.
+            if (title := set(words(column))) and title <= ID_WORDS | FILLERS:
+                yield from ((column, field, values) for field in fields if not _offset(field, values))
+        elif len(set(stems)) == len(stems):
+            yield column, stems, values.map(lambda value: _stem(str(value)), na_action="ignore")
+            # The table may name another frame of the shot, or only the part that all its frames share.
+            digits = values.map(lambda value: tuple(map(int, re.findall(r"\d+", _stem(str(value))))))
+            if set(words(column)) & ID_WORDS and len(set(map(tuple, numbers))) == len(names):
+                yield column, [str(tuple(each)) for each in numbers], digits.map(str)
+
+
+def _offset(field: Sequence[int], values: "pd.Series[Any]") -> bool:
+    """Whether the column merely counts the shots, while the files are numbered otherwise."""
+    counts = len(values) == len(field) and list(values) in (
+        list(range(len(field))),
+        list(range(1, len(field) + 1)),
+    )
+    return counts and list(values) != list(field)
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\.[a-z]\w{1,3}$", "", PureWindowsPath(name).name.casefold())

@@ -1,0 +1,180 @@
+"""What file names say: which files make one shot, and which role each claims."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import TypeAlias
+
+from eigenshot.errors import EigenshotError
+from eigenshot.reading.files import natural
+
+MOST_FRAMES = 6  # in one shot
+
+# "background" is the dark frame in most labs but the probe in some: only the counts can tell.
+ROLE_WORDS = {
+    "dark": {"dark", "darks", "darkfield", "df", "nolight", "noprobe"},
+    "background": {"background", "bg", "bkg", "bck", "bkgd"},
+    "probe": {"probe", "prb", "pwoa", "woa", "withoutatoms", "noatom", "noatoms", "beam", "light", "flat"}
+    | {"ref", "reference", "bright"},
+    "atoms": {"atoms", "atom", "atm", "pwa", "wa", "withatoms", "image", "obj", "sig", "signal", "data"}
+    | {"shadow", "abs", "absorption"},
+}
+_KNOWN = set().union(*ROLE_WORDS.values())
+
+Bundle: TypeAlias = dict[str, str]  # the files of one shot, by the label of their place in it
+
+
+def words(name: str) -> list[str]:
+    """Lower-case words and numbers, with phrases such as without_atoms kept in one piece."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).casefold()
+    joined = re.sub(r"(?<![a-z])(with|without|no)[\W_]+(?=atom|light|probe)", r"\1", spaced)
+    return re.findall(r"\d+|[^\W\d_]+", joined)
+
+
+def claimed_role(label: str) -> str | None:
+    """The role that a label names. Of several, the first in ROLE_WORDS: dark_image is a dark."""
+    found = set(words(label))
+    if found & {"withatoms", "pwa"} and not found & ROLE_WORDS["dark"]:
+        return "atoms"
+    return next((role for role, known in ROLE_WORDS.items() if found & known), None)
+
+
+def by_words(names: Sequence[str]) -> list[Bundle] | None:
+    """Shots of files that differ in a word, such as Image_12 and Probe_12 or A/12 and R/12."""
+    split = {name: words(str(PurePosixPath(name).with_suffix(""))) for name in names}
+    for telling in (_KNOWN.__contains__, str.isalpha):
+        common = Counter(filter(telling, split[names[0]]))
+        for parts in split.values():
+            common &= Counter(parts)
+        labels = {
+            name: "_".join((Counter(filter(telling, parts)) - common).elements())
+            for name, parts in split.items()
+        }
+        if not 2 <= len(set(labels.values())) <= 2 * MOST_FRAMES:
+            continue
+        keys = {
+            name: " ".join(w.lstrip("0") or "0" for w in parts if not telling(w))
+            for name, parts in split.items()
+        }
+        named = sum(claimed_role(label) is not None for label in set(labels.values())) >= 2
+        if bundles := _bundled(
+            {name: label or "plain" for name, label in labels.items()}, keys, in_turn=named
+        ):
+            return bundles
+    return None
+
+
+def by_patterns(names: Sequence[str], patterns: Mapping[str, str]) -> list[Bundle]:
+    """Shots of the files that match the user's name or glob for each role."""
+    labels: dict[str, str] = {}
+    for role, pattern in patterns.items():
+        matching = [name for name in names if matches(name, pattern)]
+        if not matching:
+            raise EigenshotError(
+                f"frames: {role} = {pattern!r} matches no file or frame, such as {names[0]!r}"
+            )
+        if twice := [name for name in matching if name in labels]:
+            raise EigenshotError(
+                f"frames: {twice[0]} matches both {labels[twice[0]]!r} and {pattern!r}: narrow them"
+            )
+        labels |= dict.fromkeys(matching, pattern)
+    if patterns.keys() == {"atoms", "probe"}:  # darks need not be named to be used
+        darks = ROLE_WORDS["dark"] | ROLE_WORDS["background"]
+        labels = {name: word for name in names for word in darks.intersection(words(name))} | labels
+    keys = {name: " ".join(words(_remainder(name, label))) for name, label in labels.items()}
+    return _bundled(labels, keys, in_turn=True) or []
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A glob fits the name or its last part. Plain text fits whole words of it."""
+    name_, pattern_ = name.casefold(), pattern.casefold()
+    if any(wildcard in pattern for wildcard in "*?["):
+        return fnmatchcase(name_, pattern_) or fnmatchcase(name_.rpartition("/")[2], pattern_)
+    return name_ == pattern_ or f" {' '.join(words(pattern))} " in f" {' '.join(words(name))} "
+
+
+def _remainder(name: str, pattern: str) -> str:
+    """What is left of a name without the pattern's own text."""
+    suffix = PurePosixPath(name).suffix.casefold()
+    name = name.casefold().removesuffix(suffix)
+    for literal in re.split(r"[*?]+|\[.*?\]", pattern.casefold().removesuffix(suffix)):
+        if literal:
+            name = " ".join(name.rsplit(literal, 1))
+    return name
+
+
+def _bundled(labels: Mapping[str, str], keys: Mapping[str, str], *, in_turn: bool) -> list[Bundle] | None:
+    """Join files of equal key or, where each has its own number or time, those that follow in turn."""
+    counts = Counter(labels.values())
+    largest = max(counts.values())
+    # A rare label is a stray file, unless it names a role: then most shots lack that frame.
+    shared = {
+        label: name
+        for name, label in labels.items()
+        if counts[label] == 1 < largest and claimed_role(label) in ("dark", "background")
+    }
+    kept = {
+        label
+        for label, count in counts.items()
+        if label not in shared and (2 * count > largest or (in_turn and claimed_role(label) and count > 1))
+    }
+    names = sorted((name for name in labels if labels[name] in kept), key=lambda name: natural(keys[name]))
+    groups: dict[Hashable, Bundle] = defaultdict(dict)
+    for name in names:
+        groups[keys[name]][labels[name]] = name
+    bundles = list(groups.values())
+    whole = sum(len(bundle) == len(kept) for bundle in bundles)
+    if sum(map(len, bundles)) < len(names) or 2 * whole < min((counts[label] for label in kept), default=1):
+        if not in_turn:
+            return None
+        bundles = _in_turn(names, labels)
+    return [bundle | shared for bundle in bundles] if len(kept) + len(shared) > 1 or in_turn else None
+
+
+def _in_turn(names: Sequence[str], labels: Mapping[str, str]) -> list[Bundle]:
+    order = {label: i for i, label in enumerate(dict.fromkeys(labels[name] for name in names))}
+    bundles: list[Bundle] = []
+    previous = len(order)
+    for name in names:
+        if order[labels[name]] <= previous:
+            bundles.append({})
+        bundles[-1][labels[name]] = name
+        previous = order[labels[name]]
+    return bundles
+
+
+def by_last_digit(names: Sequence[str]) -> list[Bundle] | None:
+    """Shots of files that end in their place in the shot, such as run7_1, run7_2 and run7_3."""
+    groups: dict[str, dict[int, str]] = defaultdict(dict)
+    for name in names:
+        if parts := re.fullmatch(r"(.*\d.*\D)0*(\d)(\D*)", str(PurePosixPath(name).with_suffix(""))):
+            groups[parts[1] + parts[3]][int(parts[2])] = name
+    places = sorted({place for group in groups.values() for place in group})
+    if not 2 <= len(places) <= MOST_FRAMES or sum(map(len, groups.values())) < 0.8 * len(names):
+        return None
+    if sum(map(len, groups.values())) <= len(groups) * len(places) / 2:
+        return None
+    return [
+        {position(places.index(place)): name for place, name in group.items()} for group in groups.values()
+    ]
+
+
+def serial_numbers(names: Sequence[str]) -> list[int]:
+    """Each file's place in the row, with gaps where files are missing."""
+    rows = [
+        [int(number) for number in re.findall(r"\d+", str(PurePosixPath(name).with_suffix("")))]
+        for name in names
+    ]
+    for column in zip(*rows, strict=False):
+        steps = [after - before for before, after in pairwise(column)]
+        if steps and min(steps) == 1 and steps.count(1) >= len(steps) / 2:
+            return [number - column[0] for number in column]
+    return list(range(len(names)))
+
+
+def position(index: int) -> str:
+    """The label of a frame that has only its place in the shot to go by."""
+    return f"frame {index}"

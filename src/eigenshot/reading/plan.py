@@ -1,0 +1,127 @@
+"""Settle, from a few files only, where the frames of every shot are and which role each has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eigenshot.errors import EigenshotError, unknown
+from eigenshot.reading import names
+from eigenshot.reading.counts import Evidence
+from eigenshot.reading.files import Listing
+from eigenshot.reading.formats import read_file
+from eigenshot.reading.layout import Address, Read, Shot, arrange, labels_of, sample
+from eigenshot.reading.roles import guess_roles
+
+CACHED_FILES = 64  # enough that the files sampled for the guess are not read twice
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Shots by role. A lone role "atoms" means finished images."""
+
+    listing: Listing
+    shots: list[Shot]
+    shape: tuple[int, ...]
+    dtypes: dict[str, np.dtype]
+    notes: list[str]
+    read: Read
+
+
+def make_plan(
+    listing: Listing, frames: Mapping[str, Any], reader: Callable[[Path], ArrayLike] | None
+) -> Plan:
+    """`frames` is the user's word on where the roles are. Without it they are guessed."""
+    read = lru_cache(CACHED_FILES)(partial(read_file, reader=reader))
+    tables = {role: where for role, where in frames.items() if isinstance(where, Mapping)}
+    shared = {role: _shared_file(listing, where["file"]) for role, where in tables.items() if "file" in where}
+    strips = {role: where for role, where in tables.items() if role not in shared}
+    patterns = {role: where for role, where in frames.items() if isinstance(where, str)}
+    positions = [where for where in frames.values() if isinstance(where, int)]
+    listing = replace(listing, files=[path for path in listing.files if path not in shared.values()])
+    if not listing.files:
+        raise EigenshotError("frames: the file for all shots is the only file: point at the shots' folder")
+
+    shots = arrange(listing, read, patterns, max(positions, default=0 if strips else -1) + 1)
+    labels = labels_of(shots)
+    if "atoms" in frames:
+        roles = {role: _label(role, frames[role], labels) for role in frames if role not in shared}
+        roles |= _remaining_dark(shots, read, roles) if not shared else {}
+        reason = "as given"
+    elif len(labels) == 1:
+        roles, reason = {"atoms": labels[0]}, ""
+    else:
+        roles, reason = guess_roles(Evidence.of(sample(shots, read)))
+
+    regions = {role: region_of(strips.get(role, {})) for role in roles}
+    planned = [
+        {role: replace(shot[label], region=regions[role]) for role, label in roles.items() if label in shot}
+        for shot in shots
+        if any(label in shot for label in roles.values())
+    ]
+    for role, path in shared.items():
+        whole = next(iter(sample(shots, read)[0].values())).shape
+        addresses = _shared_frames(role, path, read, whole, regions if strips else {})
+        planned = [shot | addresses for shot in planned]
+    example = sample(planned, read)
+    shape = example[0]["atoms"].shape
+    if 0 in shape:
+        raise EigenshotError(f"frames: the strips {strips} lie outside the image")
+    dtypes = {role: np.result_type(*(frames[role] for frames in example)) for role in example[0]}
+    places = {role: strips.get(role, label) for role, label in roles.items()} | {
+        r: p.name for r, p in shared.items()
+    }
+    mapping = ", ".join(f"{role} = {place}" for role, place in places.items())
+    notes = [f"Frames: {mapping} ({reason})." if len(places) > 1 else "One image a shot, used as it is."]
+    placed = {address.path for shot in shots for address in shot.values()}
+    if left := [listing.name(path) for path in listing.files if path not in placed]:
+        notes.append(f"Image files that belong to no shot: {len(left)}, such as {left[0]}.")
+    return Plan(listing, planned, shape, dtypes, notes, read)
+
+
+def region_of(box: Mapping[str, Any]) -> tuple[slice, slice]:
+    """{"rows": [a, b], "columns": [c, d]} as slices."""
+    return slice(*box.get("rows", [None])), slice(*box.get("columns", [None]))
+
+
+def _label(role: str, where: object, labels: list[str]) -> str:
+    if isinstance(where, int):
+        if where >= len(labels):
+            raise EigenshotError(
+                f"frames: {role} = {where}, but a shot has the positions 0 to {len(labels) - 1}"
+            )
+        return names.position(where) if names.position(where) in labels else labels[where]
+    if not isinstance(where, str):
+        return labels[0]
+    found = [label for label in labels if names.matches(label, where)]
+    if where in labels or len(found) == 1:
+        return where if where in labels else found[0]
+    raise unknown(f"{role} frame", where, labels)
+
+
+def _remaining_dark(shots: list[Shot], read: Read, roles: dict[str, str]) -> dict[str, str]:
+    """Naming only the atoms and the probe does not throw away an evident dark frame."""
+    if roles.keys() != {"atoms", "probe"} or len(labels_of(shots)) < 3:
+        return {}
+    dark = [label for label in Evidence.of(sample(shots, read)).dark if label not in roles.values()]
+    return {"dark": dark[-1]} if dark else {}
+
+
+def _shared_file(listing: Listing, name: str) -> Path:
+    for path in (listing.root / name, Path(name).expanduser().absolute()):
+        if path.is_file():
+            return path
+    raise EigenshotError(f"frames: there is no file {name} in {listing.root}: check the name")
+
+
+def _shared_frames(
+    role: str, path: Path, read: Read, whole: tuple[int, ...], strips: Mapping[str, tuple[slice, slice]]
+) -> Shot:
+    """One file for all shots. A dark of the whole image's shape is cut into the same strips."""
+    if role == "dark" and strips and Address(path).fetch(read(path)).shape == whole:
+        return {f"{lit}_dark": Address(path, region=region) for lit, region in strips.items()}
+    return {role: Address(path)}

@@ -1,0 +1,125 @@
+"""Read a table of parameters as people save it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eigenshot.errors import EigenshotError
+
+BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+(?:%s\d*)?"  # digits in groups of three, as in 1,234.5
+
+
+def read_table(table: str | PathLike[str] | pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+    """A row a shot, with numbers as numbers."""
+    if isinstance(table, pd.DataFrame):
+        frame = table.reset_index(drop=table.index.name is None)
+    elif isinstance(table, Mapping):
+        try:
+            frame = pd.DataFrame(table)
+        except ValueError as error:
+            raise EigenshotError(f"table: give each column one value a shot ({error})") from error
+    else:
+        path = Path(table).expanduser()
+        frame = _framed(_text_rows(path), path.name)
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise EigenshotError(
+            f"table: two columns are named {frame.columns[frame.columns.duplicated()][0]!r}: rename one"
+        )
+    return frame
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise EigenshotError(f"{path} can't be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise EigenshotError(f"{path} is not UTF-8 text: save it again with the UTF-8 encoding") from error
+
+
+def _text_rows(path: Path) -> list[list[str]]:
+    """The cells, cut at the separator that gives most lines the same number of them."""
+    text = re.sub(r"\Asep=.\s*\n", "", read_text(path))
+
+    def cut(separator: str) -> list[list[str]]:
+        lines = io.StringIO(re.sub(r"(?m)^ +| +$", "", text) if separator == " " else text)
+        try:
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise EigenshotError(f"{path.name} is not a table: {error}") from error
+        return [[cell.strip() for cell in row] for row in rows if any(cell.strip() for cell in row)]
+
+    def evenness(rows: list[list[str]]) -> float:
+        width, lines = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
+        headed = any(len(row) == width and not all(map(_is_numeric, row)) for row in rows)
+        return lines / len(rows) if width > 1 and headed else 0
+
+    # In this order, so that decimal commas and spaces in names don't pass for separators.
+    return next((rows for rows in map(cut, "\t;,| ") if evenness(rows) >= 0.5), None) or cut("\t")
+
+
+def _is_numeric(cell: str) -> bool:
+    return bool(re.fullmatch(r"[+\-−]?[\d.,' \u00a0\u202f]*\d[.,]?([eE][+-]?\d+)?", cell))
+
+
+def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
+    """The rows under the header, which is the first row that is about as full as those below."""
+    filled = [sum(map(bool, row)) for row in rows]
+    if len(rows) < 2:
+        raise EigenshotError(f"{name} has no rows under a header: give column names, then a row a shot")
+    usual = sorted(filled)[len(filled) // 2]
+    start = next(i for i, count in enumerate(filled) if count >= usual - (not rows[i][0] and count > 1))
+    while start + 2 < len(rows) and _is_heading(rows[start + 1], rows[start + 2 :]):
+        start += 1
+    header, body = rows[start], [row for row in rows[start + 1 :] if not row[0].startswith("#")]
+    if all(_is_numeric(cell) for cell in header if cell):
+        raise EigenshotError(f"{name} has no header: put the column names in a line above the values")
+    if wide := next((row for row in body if any(row[len(header) :])), None):
+        raise EigenshotError(
+            f"{name}: the row {', '.join(wide)} has more cells than the header: quote values that hold the separator"
+        )
+    columns = [
+        _typed([row[i] if i < len(row) else "" for row in body], f"{name}, column {title!r}").rename(
+            title.lstrip("# ")
+        )
+        for i, title in enumerate(header)
+        if title
+    ]
+    return pd.concat(columns, axis=1)
+
+
+def _is_heading(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row of words stands over numbers, so that the row above it was only a title."""
+    wordy = all(cell.casefold() not in BLANKS and not _is_numeric(cell) for cell in row)
+    return wordy and len(row) == 1 and all(_is_numeric(other[0]) for other in below)
+
+
+def _typed(cells: list[str], where: str) -> "pd.Series[Any]":
+    """Numbers if all cells are numbers, with either decimal mark. Else the text."""
+    column = pd.Series(cells, dtype=object)
+    blank = column.str.casefold().isin(BLANKS)
+    if not all(map(_is_numeric, column[~blank])):
+        return column.mask(column == "")
+    digits = column[~blank].str.replace(r"[' \u00a0\u202f]", "", regex=True).str.replace("−", "-")
+    readings = []
+    for group, decimal in ((",", "."), (".", ",")):
+        grouped = digits.str.fullmatch(GROUPED % (re.escape(group), re.escape(decimal)))
+        if (grouped | ~digits.str.contains(group, regex=False)).all():
+            plain = digits.str.replace(group, "", regex=False).str.replace(decimal, ".", regex=False)
+            readings.append(pd.to_numeric(plain, errors="coerce"))
+    readings = [reading for reading in readings if reading.notna().all()]
+    if len(readings) == 2 and digits.str.contains(",").any():
+        raise EigenshotError(
+            f"{where}: {digits[digits.str.contains(',')].iloc[0]} may have a decimal or a thousands comma: "
+            "save the table with decimal points and no digit grouping"
+        )
+    return readings[0].reindex(column.index) if readings else column.mask(column == "")

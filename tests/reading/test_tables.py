@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eigenshot import EigenshotError
+from eigenshot.reading.join import join
+from eigenshot.reading.tables import read_table
+
+CLEAN = pd.DataFrame({"run": [7, 8, 9], "tof": [1.5, np.nan, -20.25], "état": ["a b", "c", "é"]})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "run,tof,état\n7,1.5,a b\n8,,c\n9,-20.25,é\n",
+        "\ufeffrun;tof;état\r\n7;1,5;a b\r\n8;;c\r\n9;-20,25;é\r\n",
+        "Scan of Monday, by the night shift\n\nrun\ttof\tétat\n7\t1.5\ta b\n\n8\tNaN\tc\n9\t−20.25\té\n\t\t\n",
+        'sep=,\nMy scan,,\n,,\nrun, tof ,état,\n7,"1,5",a b,\n8,n/a,c,\n9,"-20,25",é,',
+        '# run  tof    état\n  7    1.5e0  "a b"\n  8    -      c\n  9    -20.25 é\n'.replace("# ", "#"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    (tmp_path / "log.csv").write_bytes(text.encode())
+    pd.testing.assert_frame_equal(read_table(tmp_path / "log.csv"), CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a;b\n1,234;1\n2,500;2\n", "decimal or a thousands comma"),
+        (b"1,2\n3,4\n5,6\n", "header"),
+        (b"a,b\n1,2\n3,4\n5,6,7\n", "more cells"),
+        (b"a,a\n1,2\n", "two columns"),
+        ("é,b\n1,2\n".encode("cp1252"), "UTF-8"),
+    ],
+)
+def test_ambiguous_tables_are_refused(tmp_path, content, message):
+    (tmp_path / "log.csv").write_bytes(content)
+    with pytest.raises(EigenshotError, match=message):
+        read_table(tmp_path / "log.csv")
+
+
+@given(st.lists(st.integers(0, 9999), min_size=3, max_size=12, unique=True), st.randoms(), st.integers(0, 2))
+def test_rows_find_their_shots_in_any_order(runs, random, style):
+    names = [f"Image_2020_{run:04}.tif" for run in sorted(runs)]
+    random.shuffle(runs)
+    keys = [
+        ("Run ID", runs),
+        ("File", [f"C:\\data\\IMAGE_2020_{run:04}" for run in runs]),
+        ("file", [f"Probe_2020_{run}.tif" for run in runs]),
+    ]
+    table = pd.DataFrame({keys[style][0]: keys[style][1], "value": np.multiply(runs, 2)})
+    assert list(join(table, names)[0]["value"]) == [2 * run for run in sorted(runs)]
+
+
+def test_a_setting_that_looks_like_run_numbers_is_not_a_key():
+    assert list(join(pd.DataFrame({"tof": [3, 1, 2]}), ["a1.tif", "a2.tif", "a3.tif"])[0]["tof"]) == [3, 1, 2]
+
+
+def test_row_order_needs_equal_counts():
+    with pytest.raises(EigenshotError, match="2 rows for 3 shots"):
+        join(pd.DataFrame({"tof": [5, 6]}), ["a.tif", "b.tif", "c.tif"])
