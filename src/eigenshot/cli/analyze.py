@@ -1,0 +1,22 @@
+"""eigenshot analyze"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import eigenshot as es
+from eigenshot.cli.arguments import Output, with_load_options
+from eigenshot.cli.job import loaded, settings, write_report
+
+
+@with_load_options
+def analyze(
+    loading: dict[str, Any],
+    output: Output = Path("eigenshot-out"),
+    n_components: Annotated[int | None, typer.Option(help="By default, those above the noise.")] = None,
+    method: Annotated[str | None, typer.Option(help="Of the ICA: auto or fastica.")] = None,
+) -> None:
+    """Report what varied between the shots."""
+    chosen = settings("analyze", loading, n_components=n_components, method=method)
+    write_report(output, lambda _: es.analyze(loaded(loading), **chosen))

@@ -1,0 +1,29 @@
+"""The `eigenshot` command."""
+
+import io
+import sys
+
+import typer
+
+from eigenshot.cli import analyze, demo
+from eigenshot.errors import EigenshotError
+
+app = typer.Typer(
+    help="Find what varied between cold-atom images, what drove it, and the interferometer's phase.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, analyze.analyze):
+    app.command()(command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a Windows pipe has no Greek letters
+    try:
+        app(prog_name="eigenshot")
+    except EigenshotError as error:
+        typer.echo(f"eigenshot: {' '.join(str(error).splitlines())}", err=True)
+        sys.exit(2)

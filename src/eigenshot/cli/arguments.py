@@ -1,0 +1,69 @@
+"""The arguments that commands share. Those of `load` are made from its declared options."""
+
+import inspect
+import tomllib
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eigenshot.errors import EigenshotError
+from eigenshot.workflow.options import Options
+
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the results.")]
+Sources = Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help="A folder, a glob or files.")]
+Recipe = Annotated[Path | None, typer.Option(metavar="FILE", help="A recipe.toml. Options given here win.")]
+
+
+def with_load_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a source, a recipe and every option of `load`, gathered in its argument `loading`."""
+    shared: dict[str, Any] = {"source": Sources, "recipe": Recipe}
+    for option in fields(Options):
+        kind = option.metadata["rule"].typed_as
+        flag = option.name.replace("_", "-")
+        flags = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
+        hint: Any = (str if kind in (dict, list) else kind) | None
+        shared[option.name] = Annotated[
+            hint, typer.Option(flags, help=option.metadata["help"], show_default=False)
+        ]
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        loading = {name: arguments.pop(name) for name in shared}
+        sources = loading["source"] or [None]
+        loading["source"] = sources[0] if len(sources) == 1 else sources
+        for option in fields(Options):
+            loading[option.name] = parsed(option.name, loading[option.name], option.metadata["rule"].typed_as)
+        command(loading=loading, **arguments)
+
+    own = [
+        p.replace(kind=p.KEYWORD_ONLY)
+        for name, p in inspect.signature(command).parameters.items()
+        if name != "loading"
+    ]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+        for name, hint in shared.items()
+    ]
+    run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return run
+
+
+def parsed(name: str, text: Any, kind: type) -> Any:
+    """A list is typed with commas, and a table as in the recipe."""
+    if text is None or kind not in (dict, list):
+        return text
+    if kind is list:
+        return [int(item) if item.isdecimal() else item for item in map(str.strip, text.split(","))]
+    try:
+        return tomllib.loads(f"value = {text if text.lstrip().startswith('{') else '{' + text + '}'}")[
+            "value"
+        ]
+    except tomllib.TOMLDecodeError as error:
+        raise EigenshotError(
+            f"--{name.replace('_', '-')} {text} can't be read: write it like \"a=1, b='text', c=[0,10]\""
+        ) from error

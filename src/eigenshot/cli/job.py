@@ -1,0 +1,82 @@
+"""What the commands that write a report share: progress, the staged output folder, and the printout."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from eigenshot import progress
+
+if TYPE_CHECKING:
+    from eigenshot.imaging.shots import Shots
+    from eigenshot.result import Result
+
+
+def write_report(output: Path, work: Callable[[Path], Result]) -> None:
+    """Do the work and write its files. An output folder that can't be written is refused first."""
+    from eigenshot.workflow.output import staged, write_all
+
+    with staged(output) as stage, progress_bar():
+        page = write_all(work(stage), stage)
+    for finding in page.findings:
+        typer.echo(finding.text)
+    typer.echo(f"Report: {output / 'report.html'}")
+
+
+def loaded(loading: dict[str, Any]) -> Shots:
+    """Load the shots, and print what was guessed."""
+    from eigenshot.workflow.loading import load
+
+    shots = load(**loading)
+    aside = shots.table[~shots.run.used]
+    lines = [
+        f"Set aside {file}: {reason}" for file, reason in zip(aside["file"], aside["set_aside"], strict=True)
+    ]
+    for line in (
+        *shots.notes,
+        *lines[:10],
+        *[f"And {len(lines) - 10} more: see shots.csv."] * (len(lines) > 10),
+    ):
+        print(line)  # not echo, which would write past the progress bar
+    return shots
+
+
+def settings(command: str, loading: dict[str, Any], **given: Any) -> dict[str, Any]:
+    """The command's own settings: those typed, over those in the recipe."""
+    from eigenshot.workflow.recipe import command_settings
+
+    saved = command_settings(loading["recipe"], command, given) if loading["recipe"] else {}
+    return saved | {name: value for name, value in given.items() if value is not None}
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        tasks: dict[str, Any] = {}
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if stage not in tasks:
+                for task in tasks.values():
+                    bar.update(task, visible=False)
+                tasks[stage] = bar.add_task(stage, total=total)
+            bar.update(tasks[stage], completed=done)
+
+        token = progress.listener.set(show)
+        try:
+            yield
+        finally:
+            progress.listener.reset(token)

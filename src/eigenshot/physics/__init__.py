@@ -1,0 +1,1 @@
+"""Optical densities in, physical quantities out."""

@@ -1,0 +1,79 @@
+"""A page as a Matplotlib figure."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from eigenshot.report.page import COLOURS, Chart, Picture
+from eigenshot.report.pages import page_of
+from eigenshot.result import Result
+
+MOST_ROWS = 4  # of one section
+
+
+def draw(result: Result) -> Figure:
+    """Through pyplot, which is how notebooks and lyse find figures to show."""
+    sections = page_of(result).sections
+    plotted = [section for section in sections if section.plotted] or sections
+    rows = [panel for section in plotted for panel in section.panels[:MOST_ROWS] if panel.figures]
+    width = max(len(panel.figures) for panel in rows)
+    with plt.rc_context({"font.size": 8, "text.parse_math": False}):
+        figure, axes = plt.subplots(
+            len(rows), width, figsize=(3.1 * width, 2.1 * len(rows)), squeeze=False, layout="constrained"
+        )
+        for row, panel in zip(axes, rows, strict=True):
+            for place, part in zip(row, panel.figures, strict=False):
+                _picture(place, part) if isinstance(part, Picture) else _chart(place, part)
+                place.set_title(part.title + (f" ({panel.doubt})" if panel.doubt and place is row[0] else ""))
+            for place in row[len(panel.figures) :]:
+                place.remove()
+    return figure
+
+
+def _picture(axes: Axes, picture: Picture) -> None:
+    low, high = picture.scale()
+    image = axes.imshow(picture.values, cmap="RdBu_r" if picture.signed else "viridis", vmin=low, vmax=high)
+    axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
+    for row, column, text in picture.marks:
+        axes.annotate(
+            text,
+            (column, row),
+            ha="center",
+            va="center",
+            bbox={"boxstyle": "round,pad=0.15", "fc": "w", "lw": 0, "alpha": 0.8},
+        )
+    axes.set(xlabel="column", ylabel="row")
+
+
+def _chart(axes: Axes, chart: Chart) -> None:
+    for index, series in enumerate(chart.series):
+        colour = COLOURS[index % len(COLOURS)]
+        if series.kind == "bars":
+            width = (
+                0.9 * np.diff(series.x).min() if len(series.x) > 1 and series.x.dtype.kind in "if" else 0.8
+            )
+            axes.bar(series.x, series.y, width, color=colour, label=series.name)
+        elif series.kind == "line":
+            axes.plot(series.x, series.y, color=colour, linewidth=1, label=series.name)
+        else:
+            axes.errorbar(
+                series.x,
+                series.y,
+                series.error,
+                fmt="o",
+                markersize=2.5,
+                linewidth=0.7,
+                color=colour,
+                label=series.name,
+            )
+    axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    if chart.log:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(
+            lambda value, _: f"{value:g}" if np.ptp(np.log10(axes.get_ylim())) < 0.8 else ""
+        )
+    axes.spines[["top", "right"]].set_visible(False)
+    if 1 < len(chart.series) <= len(COLOURS) and any(series.name for series in chart.series):
+        axes.legend(frameon=False)

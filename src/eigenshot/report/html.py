@@ -1,0 +1,88 @@
+"""A page as one HTML file that needs no network."""
+
+from base64 import b64encode
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from eigenshot.arrays import Array
+from eigenshot.reading.counts import binned
+from eigenshot.report.page import COLOURS, Chart, Page, Picture
+from eigenshot.report.pages import page_of
+from eigenshot.result import Result
+
+PICTURE_PIXELS = 256**2  # about as many as a panel has on the screen
+ASSETS = Path(__file__).parent / "assets"
+
+
+@cache
+def templates() -> Environment:
+    loader = PackageLoader("eigenshot.report", "assets")
+    return Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+
+
+def plotly_script() -> str:
+    """plotly.js, without the slow import of the package that ships it."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+
+
+def render(page: Page) -> str:
+    figures = [figure for section in page.sections for panel in section.panels for figure in panel.figures]
+    data = {
+        "figures": [_picture(each) if isinstance(each, Picture) else _chart(each) for each in figures],
+        "files": [str(name) for name in page.table.get("file", [])],
+        "colours": COLOURS,
+    }
+    return templates().get_template("report.html").render(page=page, data=data, plotly=plotly_script())
+
+
+def notebook_view(result: Result) -> str:
+    return templates().get_template("notebook.html").render(page=page_of(result), fields=repr(result))
+
+
+def _picture(picture: Picture) -> dict[str, Any]:
+    """The image at screen resolution, a byte a pixel. 255 stands for NaN."""
+    factor = min(int(np.ceil(np.sqrt(picture.values.size / PICTURE_PIXELS))), *picture.values.shape)
+    values = binned(picture.values, factor)
+    low, high = picture.scale()
+    levels = np.nan_to_num(((values - low) * (254 / (high - low))).round().clip(0, 254), nan=255)
+    return {
+        "title": picture.title,
+        "bytes": b64encode(levels.astype(np.uint8).tobytes()).decode(),
+        "shape": values.shape,
+        "step": factor,
+        "limits": (low, high),
+        "signed": picture.signed,
+        "marks": [(float(row), float(column), text) for row, column, text in picture.marks],
+    }
+
+
+def _chart(chart: Chart) -> dict[str, Any]:
+    series = [
+        {"kind": each.kind, "name": each.name}
+        | {key: _values(getattr(each, key)) for key in ("x", "y", "error", "shots")}
+        for each in chart.series
+    ]
+    return {
+        "title": chart.title,
+        "labels": (chart.x_label, chart.y_label),
+        "log": chart.log,
+        "series": series,
+    }
+
+
+def _values(array: Array | None) -> list[Any] | None:
+    """A list for JSON, which has no NaN."""
+    if array is None:
+        return None
+    if array.dtype.kind == "f":
+        return [float(f"{value:.10g}") if np.isfinite(value) else None for value in array.tolist()]
+    return list(array.tolist() if array.dtype.kind in "iub" else array.astype(str).tolist())

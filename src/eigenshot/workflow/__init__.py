@@ -1,0 +1,1 @@
+"""The public verbs, the recipe, and saving and opening results."""

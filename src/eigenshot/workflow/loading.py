@@ -1,0 +1,219 @@
+"""`load`: from files or arrays to Shots."""
+
+import pkgutil
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.imaging.develop import Darkroom, prepare
+from eigenshot.imaging.exposure import Exposures
+from eigenshot.imaging.moments import measure
+from eigenshot.imaging.optics import Optics
+from eigenshot.imaging.screening import not_finite, screen
+from eigenshot.imaging.shots import Run, Shots
+from eigenshot.reading.counts import binned
+from eigenshot.reading.files import list_files
+from eigenshot.reading.join import join
+from eigenshot.reading.plan import make_plan, region_of
+from eigenshot.reading.stacks import Stacks, read_stacks, stacks_of
+from eigenshot.reading.tables import read_table
+from eigenshot.separation.blocks import Blocks
+from eigenshot.separation.threads import one_blas_thread
+from eigenshot.workflow.options import Options, check_roles
+from eigenshot.workflow.recipe import load_options, recorded
+from eigenshot.workflow.selection import matching, named
+
+Source: TypeAlias = str | PathLike[str] | Sequence[str | PathLike[str]] | Mapping[str, ArrayLike] | ArrayLike
+
+
+@one_blas_thread()
+def load(source: Source | None = None, *, recipe: str | PathLike[str] | None = None, **options: Any) -> Shots:
+    """Read shots, set the failed ones aside, and compute optical densities without fringes.
+
+    Args:
+        source: A folder, a glob, a file, a list of files, an array of finished images, or a mapping
+            of arrays with the keys "atoms", "probe" and "dark". The recipe's source by default.
+        recipe: A TOML file of options. Those given in the call win.
+        **options: `frames`, `reader`, `table`, `roi`, `binning`; `where`, `exclude`, `keep`; `defringe`,
+            `atom_mask`, `regions`, `saturation_counts`, `alpha`, `detuning` (MHz); `species`, `pixel_size` (µm),
+            `magnification`, `wavelength` (nm), `linewidth` (MHz). docs/loading.md describes each.
+    """
+    given = {name: value for name, value in {"source": source, **options}.items() if value is not None}
+    if recipe is not None:
+        given = load_options(Path(recipe), given)
+    if (source := given.get("source")) is None:
+        raise EigenshotError("there is no source: give the folder with the shots")
+    chosen = Options.of({name: value for name, value in given.items() if name != "source"})
+    optics = Optics.of(**{name: getattr(chosen, name) for name in Optics.SETTINGS})
+    stacks, whole, notes = read(source, chosen)
+    exposures = Exposures(stacks.frames)
+    coarse = exposures.coarse()
+    reasons, blank = _set_aside(stacks, exposures, coarse, chosen)
+    atom_mask = _atom_mask(chosen, whole)
+    darkroom, note = prepare(
+        exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask
+    )
+    images, opaque = darkroom.develop(exposures)
+    images[blank] = np.nan
+    shots = _assemble(images, opaque, stacks, reasons, darkroom, chosen, whole)
+    run = replace(shots.run, notes=(*notes, *filter(None, [note]), *shots.notes), recipe=recorded(given))
+    return replace(shots, run=run)
+
+
+def read(source: Source, options: Options) -> tuple[Stacks, tuple[int, ...], list[str]]:
+    """The chosen shots' frames and parameters, the shape before cropping, and notes on what was guessed."""
+    notes = []
+    if _is_path(source) or (isinstance(source, list | tuple) and source and all(map(_is_path, source))):
+        listing = list_files(source, any_suffix=options.reader is not None)  # type: ignore[arg-type]
+        plan = make_plan(listing, options.frames or {}, _reader(options.reader))
+        whole = plan.shape
+        stacks = read_stacks(plan, _crop(options.roi, whole, "roi"))
+        notes += plan.notes
+    else:
+        arrays: Any = source if isinstance(source, Mapping) else {"atoms": source}
+        check_roles(arrays)
+        if "atoms" not in arrays:
+            raise EigenshotError(
+                f"the source has only {', '.join(arrays) or 'no key'}: give the 'atoms' frames too"
+            )
+        stacks = stacks_of(arrays)
+        whole = stacks.frames["atoms"].shape[1:]
+        crop = _crop(options.roi, whole, "roi")
+        stacks = replace(stacks, frames={role: stack[:, *crop] for role, stack in stacks.frames.items()})
+    if options.table is not None:
+        joined, note = join(read_table(options.table), list(stacks.names))
+        own = stacks.parameters.drop(columns=joined.columns, errors="ignore")
+        stacks = replace(stacks, parameters=pd.concat([own, joined], axis=1))
+        notes.append(note)
+    return (
+        stacks.select(matching(stacks.parameters, options.where)) if options.where else stacks,
+        whole,
+        notes,
+    )
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | PathLike)
+
+
+def _reader(reader: Any) -> Callable[[Path], ArrayLike] | None:
+    if not isinstance(reader, str):
+        return reader  # type: ignore[no-any-return]
+    sys.path.append(str(Path.cwd()))  # a lab's reader usually lies beside its work
+    try:
+        return pkgutil.resolve_name(reader)  # type: ignore[no-any-return]
+    except (ImportError, AttributeError, ValueError) as error:
+        raise EigenshotError(
+            f"reader {reader!r} can't be imported ({error}): give module:function"
+        ) from error
+    finally:
+        sys.path.pop()
+
+
+def _crop(box: Mapping[str, Any] | None, shape: tuple[int, ...], option: str) -> tuple[slice, slice]:
+    region = region_of(box or {})
+    if any(span.stop is not None and span.stop > length for span, length in zip(region, shape, strict=True)):
+        raise EigenshotError(
+            f"{option} is {box}: keep it within the frame's {shape[0]} rows and {shape[1]} columns"
+        )
+    return region
+
+
+def _atom_mask(options: Options, whole: tuple[int, ...]) -> Array | None:
+    """The user's atom mask, which is drawn on the whole frame, cropped like the frames."""
+    if options.atom_mask is None:
+        return None
+    if isinstance(options.atom_mask, Mapping):
+        mask = np.zeros(whole, bool)
+        mask[_crop(options.atom_mask, whole, "atom_mask")] = True
+    elif (mask := np.array(options.atom_mask, bool)).shape != whole:
+        raise EigenshotError(f"atom_mask has shape {mask.shape}: give one of the whole frame, {whole}")
+    return mask[region_of(options.roi or {})]
+
+
+def _set_aside(
+    stacks: Stacks, exposures: Exposures, coarse: Exposures, options: Options
+) -> tuple[Array, Array]:
+    """Each shot's reason to be set aside or "", and the shots that give no image at all."""
+    problems = np.where(not_finite(exposures), "NaN or infinity in its pixels", stacks.problems)
+    blank = problems != ""
+    reasons = np.where(blank, problems, screen(coarse, ~blank))
+    reasons[named(stacks.names, options.keep, "keep") & ~blank] = ""
+    reasons[named(stacks.names, options.exclude, "exclude")] = "excluded"
+    if (reasons != "").all():
+        reason = Counter(reasons).most_common(1)[0][0]
+        example = stacks.names[reasons == reason][0]
+        raise EigenshotError(
+            f"no shot is usable ({example}: {reason}): check the files and the frames option"
+        )
+    return reasons, blank
+
+
+def _assemble(
+    images: Array,
+    opaque: Array | None,
+    stacks: Stacks,
+    reasons: Array,
+    darkroom: Darkroom,
+    options: Options,
+    whole: tuple[int, ...],
+) -> Shots:
+    """Measure and bin the images, and make the table."""
+    used, optics, factor = reasons == "", darkroom.optics, options.binning
+    if factor > min(images.shape[1:]) // 2:
+        raise EigenshotError(
+            f"binning is {factor}: give at most half the shorter side, {min(images.shape[1:]) // 2}"
+        )
+    corner = [span.start or 0 for span in region_of(options.roi or {})]
+    regions = {}
+    for name, box in (options.regions or {}).items():
+        rows, columns = (
+            slice(max(0, (span.start or 0) - start), None if span.stop is None else max(0, span.stop - start))
+            for span, start in zip(_crop(box, whole, f"region {name}"), corner, strict=True)
+        )
+        regions[name] = rows, columns
+    found = darkroom.atoms.any()
+    measured = measure(images, darkroom.atoms if found else darkroom.lit, regions)
+    measured["centre_row"] += corner[0]
+    measured["centre_column"] += corner[1]
+    if optics.atoms_per_density:
+        measured = {"atom_number": measured["summed_density"] * optics.atoms_per_density} | measured
+    if opaque is not None:
+        measured["opaque_pixels"] = opaque
+    own = pd.DataFrame(
+        {"set_aside": reasons} | {name: np.where(used, v, np.nan) for name, v in measured.items()}
+    )
+    parameters = stacks.parameters.rename(
+        columns=lambda name: f"{name}_logged" if name in ("file", *own) else name
+    )
+    table = pd.concat([pd.DataFrame({"file": stacks.names}), parameters, own], axis=1)
+
+    mask, atom_mask = darkroom.lit, darkroom.atoms
+    if factor > 1:
+        images, mask, atom_mask = (
+            binned(images, factor),
+            binned(mask, factor) > 0,
+            binned(atom_mask, factor) > 0,
+        )
+    run = Run(
+        table=table,
+        parameters=tuple(parameters.columns),
+        mask=mask,
+        atom_mask=atom_mask,
+        pixel=optics.pixel and optics.pixel * factor,
+        notes=()
+        if found
+        else ("No cloud stands out from the background, so sums are over the whole image.",),
+        darkroom=darkroom,
+    )
+    return Shots(Blocks.of(images, used), run)
