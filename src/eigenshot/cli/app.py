@@ -1,5 +1,7 @@
 """The `eigenshot` command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -22,6 +24,9 @@ for command in (demo.demo, analyze.analyze):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows pipe has no Greek letters
+    # Importing pandas and SciPy makes many objects and no garbage: sweeping them costs a tenth of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="eigenshot")
     except EigenshotError as error:
