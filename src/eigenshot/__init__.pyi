@@ -10,3 +10,11 @@ from .workflow.separate import ica as ica
 from .workflow.separate import pca as pca
 from .workflow.separate import stability as stability
 from .workflow.storage import open as open
+from .physics.interference.calibration import Calibration as Calibration
+from .physics.interference.differential import DifferentialPhase as DifferentialPhase
+from .physics.interference.differential import differential_phase as differential_phase
+from .physics.interference.peaks import PeakFit as PeakFit
+from .physics.interference.phase import Phase as Phase
+from .workflow.interferometer import calibrate as calibrate
+from .workflow.interferometer import fit_peaks as fit_peaks
+from .workflow.interferometer import phase as phase

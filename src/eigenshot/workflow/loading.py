@@ -29,7 +29,7 @@ from eigenshot.reading.stacks import Stacks, read_stacks, stacks_of
 from eigenshot.reading.tables import read_table
 from eigenshot.separation.blocks import Blocks
 from eigenshot.separation.threads import one_blas_thread
-from eigenshot.workflow.options import Options, check_roles
+from eigenshot.workflow.options import MASK, Options, check_roles
 from eigenshot.workflow.recipe import load_options, recorded
 from eigenshot.workflow.selection import matching, named
 
@@ -59,7 +59,9 @@ def load(source: Source | None = None, *, recipe: str | PathLike[str] | None = N
     exposures = Exposures(stacks.frames)
     coarse = exposures.coarse()
     reasons, blank = _set_aside(stacks, exposures, coarse, chosen)
-    atom_mask = _atom_mask(chosen, whole)
+    atom_mask = chosen.atom_mask
+    if atom_mask is not None:
+        atom_mask = mask_of(atom_mask, whole, "atom_mask")[region_of(chosen.roi or {})]
     darkroom, note = prepare(
         exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask
     )
@@ -129,16 +131,15 @@ def _crop(box: Mapping[str, Any] | None, shape: tuple[int, ...], option: str) ->
     return region
 
 
-def _atom_mask(options: Options, whole: tuple[int, ...]) -> Array | None:
-    """The user's atom mask, which is drawn on the whole frame, cropped like the frames."""
-    if options.atom_mask is None:
-        return None
-    if isinstance(options.atom_mask, Mapping):
-        mask = np.zeros(whole, bool)
-        mask[_crop(options.atom_mask, whole, "atom_mask")] = True
-    elif (mask := np.array(options.atom_mask, bool)).shape != whole:
-        raise EigenshotError(f"atom_mask has shape {mask.shape}: give one of the whole frame, {whole}")
-    return mask[region_of(options.roi or {})]
+def mask_of(region: Any, shape: tuple[int, ...], option: str) -> Array:
+    """A box or a boolean image, as a boolean image of this shape."""
+    MASK.check(option, region)
+    if isinstance(region, Mapping):
+        mask = np.zeros(shape, bool)
+        mask[_crop(region, shape, option)] = True
+    elif (mask := np.array(region, bool)).shape != shape:
+        raise EigenshotError(f"{option} has shape {mask.shape}: give one of shape {shape}")
+    return mask
 
 
 def _set_aside(

@@ -19,6 +19,11 @@ class Rule(NamedTuple):
     accepts: Callable[[Any], bool]
     typed_as: type
 
+    def check(self, name: str, value: Any) -> None:
+        """None stands for the default, and always passes."""
+        if value is not None and not self.accepts(value):
+            raise EigenshotError(f"{name} is {value!r}: give {self.wanted}")
+
 
 def number(low: float, high: float, unit: str = "") -> Rule:
     def accepts(value: Any) -> bool:
@@ -157,6 +162,5 @@ class Options:
         for name, value in given.items():
             if name not in rules:
                 raise unknown("option", name, rules)
-            if value is not None and not rules[name].accepts(value):
-                raise EigenshotError(f"{name} is {value!r}: give {rules[name].wanted}")
+            rules[name].check(name, value)
         return cls(**{name: value for name, value in given.items() if value is not None})

@@ -17,6 +17,11 @@ FORMAT_VERSION = 1
 # The only classes that a file may ask for, and where each lives today.
 CLASSES = {
     "Analysis": "physics.analysis",
+    "Calibration": "physics.interference.calibration",
+    "DifferentialPhase": "physics.interference.differential",
+    "Fringe": "physics.interference.fringe",
+    "PeakFit": "physics.interference.peaks",
+    "Phase": "physics.interference.phase",
     "Darkroom": "imaging.develop",
     "Decomposition": "separation.decomposition",
     "Optics": "imaging.optics",

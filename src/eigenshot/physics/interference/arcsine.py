@@ -1,0 +1,43 @@
+"""The law of middle + swing × cos φ + noise for a random φ: Fig. 9(a) of Segal et al. (2010), blurred."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eigenshot.arrays import Array
+
+NODES = ((np.arange(14) + 0.5) / 14).astype(np.float32)
+STRAY = 1e-3  # density granted everywhere, so that one wild shot does not set the swing
+
+
+def density(offset: ArrayLike, swing: ArrayLike, noise: ArrayLike) -> Array:
+    """At `offset` from the middle. Only the phases within 4.5 σ of explaining it are integrated over."""
+    offset, swing, noise = (np.asarray(each, np.float32)[..., None] for each in (offset, swing, noise))
+    swing = np.maximum(swing, 1e-12)
+    first, last = (np.arccos(np.clip((offset + reach * noise) / swing, -1, 1)) for reach in (4.5, -4.5))
+    misses = (offset - swing * np.cos(first + (last - first) * NODES)) / noise
+    gaussian = np.exp(-np.minimum(misses**2, 100) / 2).mean(axis=-1, keepdims=True) / (np.sqrt(2 * np.pi) * noise)
+    return np.asarray(gaussian * (last - first) / np.pi, float)[..., 0]
+
+
+def fit_arcsine(values: Array, errors: Array) -> tuple[float, float, float]:
+    """The middle, the half-swing and its error, as moments of the likelihood on a grid of the two edges."""
+    low, high = np.quantile(values, [0.05, 0.95], method="nearest")
+    spread = np.median(errors) + (high - low) * (0.02 + 8 / len(values) ** 2)
+    edges, widths = np.array([low, high]), np.full(2, 1.5 * spread)
+    for _ in range(3):  # each grid zooms in on the last one's peak
+        lows, highs = np.meshgrid(*(edge + width * np.linspace(-3, 3, 13) for edge, width in zip(edges, widths, strict=True)))
+        grid = np.stack([lows.ravel(), highs.ravel()])
+        middle, swing = grid.mean(axis=0)[:, None], np.diff(grid, axis=0).T / 2
+        blurred = np.maximum(errors, widths.max() / 6)  # a grid can't resolve an edge sharper than its step
+        logs = np.log(density(values - middle, swing, blurred) + STRAY / max(high - low, spread)).sum(axis=1)
+        weights = np.exp(logs - logs.max()) * (swing[:, 0] > 0) + 1e-300
+        edges = np.average(grid, axis=1, weights=weights)
+        widths = np.maximum(np.sqrt(np.average((grid.T - edges) ** 2, axis=0, weights=weights)), widths / 4)
+    return float(edges.mean()), float(abs(edges[1] - edges[0]) / 2), float(np.hypot(*widths) / 2)
+
+
+def folded_phase(values: Array, errors: Array, middle: float, swing: float) -> tuple[Array, Array]:
+    """The phase in [0, π], and an error that stays finite at the turning points."""
+    low, phase, high = (np.arccos(np.clip((values + side * errors - middle) / swing, -1, 1)) for side in (1, 0, -1))
+    at_the_edge = np.sqrt(errors / swing / 2) * (abs(values - middle) > swing - errors)
+    return phase, np.maximum((high - low) / 2, at_the_edge)

@@ -1,0 +1,77 @@
+"""Find the background (halo, fringes, offset) under the ports as well as between them.
+
+A mix of patterns that reaches beyond the ports is background plus an unknown amount of cloud. The
+background is broad or wavy, so its power lies at few spatial frequencies. At the others only
+cloud is left, and there its amount can be measured.
+"""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from eigenshot.arrays import Array
+from eigenshot.physics.interference.lowrank import LowRank, Noise, flat
+from eigenshot.physics.interference.ports import rim_of, split_mixes
+from eigenshot.physics.interference.view import blur
+from eigenshot.separation.eigen import descending
+
+SHAPES_A_PORT = 8
+
+
+def find_background(low: LowRank, regions: Array, noise: Noise, envelope: Array | None = None) -> LowRank:
+    """The background of every shot.
+
+    Args:
+        regions: Numbers from 1 on the ports.
+        envelope: The clouds' shape, where dephasing keeps it out of the patterns that vary.
+    """
+    confined, spread = split_mixes(low.patterns, regions == 0, noise)
+    mixed = np.tensordot(spread.T, low.patterns, 1)
+    if not len(mixed):
+        return LowRank(low.scores @ spread, mixed)
+    clouds = np.tensordot(confined.T, low.patterns, 1)
+    clouds = clouds if envelope is None else np.concatenate([clouds, [envelope]])
+    ports = [regions == name for name in range(1, regions.max() + 1)]
+    by_port = [_shapes(clouds, port, noise) for port in ports]
+    shapes = np.concatenate(by_port)
+    background = mixed - np.tensordot(_amounts(mixed, shapes, noise), shapes, 1) if len(shapes) else mixed
+    # Where the cloud's shape is unknown or did not fit, cloud is left in the background: use the rim's level.
+    heights = abs(blur(background, 0.8))
+    for index, port in enumerate(ports):
+        if (rim := rim_of(regions, index)).any():
+            plausible = heights[:, port].max(axis=1) < 2 * heights[:, rim].max(axis=1)
+            for pattern in np.flatnonzero(~plausible | (len(by_port[index]) == 0)):
+                background[pattern, port] = background[pattern, rim].mean()
+    return LowRank(low.scores @ spread, background)
+
+
+def _shapes(clouds: Array, port: Array, noise: Noise) -> Array:
+    """The shapes that stand well above the noise within one port. Each has one image's noise."""
+    if not len(clouds):
+        return clouds
+    energies, mixes = descending(clouds[:, port] @ clouds[:, port].T)
+    count = min(SHAPES_A_PORT, np.sum(energies > 4 * noise.edge(len(clouds), port.sum())))
+    return np.asarray(np.tensordot(mixes[:, :count].T, clouds, 1) * port)
+
+
+def _amounts(mixed: Array, shapes: Array, noise: Noise) -> Array:
+    """How much of each shape to take out of each image, to leave the least Σ log(spectral power + noise)."""
+    rows, columns = mixed.shape[1:]
+    taper = np.outer(np.hanning(rows + 2)[1:-1], np.hanning(columns + 2)[1:-1])
+    basis, target = (flat(fft.rfft2(images * taper, norm="ortho")) for images in (shapes, mixed))
+    floor = noise.spectrum((rows, columns))
+    own_noise = np.mean((shapes != 0) * taper**2, axis=(1, 2))  # relative to `floor`
+    # Frequencies where the shapes are mostly noise would only add to the error.
+    useful = np.sum(abs(basis) ** 2 / own_noise[:, None], axis=0) > 3 * len(basis) * floor.ravel()
+    twice = np.where(np.arange(floor.shape[1]) > 0, 2.0, 1.0)  # rfft2 leaves out the mirror images
+    weight = twice / floor
+    amounts = np.zeros((len(mixed), len(shapes)))
+    for _ in range(8):  # reweighted least squares
+        weights = weight.ravel()[useful]
+        weighted = basis[:, useful].conj() * weights / np.sqrt(own_noise)[:, None]
+        energies, axes = descending((weighted @ basis[:, useful].T).real / np.sqrt(own_noise))
+        bias = weights @ floor.ravel()[useful] + 1e-300  # left in, the shapes' own noise would shrink the amounts
+        inverse = axes / np.maximum(energies - bias, bias) @ axes.T
+        amounts = (target[:, useful] @ weighted.T).real @ inverse / np.sqrt(own_noise)
+        left = np.mean(abs(target - amounts @ basis) ** 2, axis=0).reshape(floor.shape)
+        weight = twice / (ndimage.uniform_filter(left, 3, mode=("wrap", "mirror")) + floor * np.mean(taper**2))
+    return amounts

@@ -1,0 +1,132 @@
+"""The pulse time at which the contrast is highest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.physics.interference.arcsine import STRAY, density
+from eigenshot.physics.interference.phase import CLEAR, LEAST_SWING, Phase
+from eigenshot.imaging.shots import Run
+from eigenshot.progress import announce
+from eigenshot.result import Result
+
+WALKERS, STEPS = 48, 500
+# Uniform priors, with the scan running from −1 to 1: the best time, ln width, ln half-swing at the
+# best time, the middle, and ln of the contrast's relative scatter.
+LOWER = np.array([-3, np.log(0.02), np.log(1e-3), 0, np.log(1e-3)])
+UPPER = np.array([3, np.log(6), np.log(0.55), 1, 0])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(Result):
+    """Contrast against the scanned time, in the scan's own unit.
+
+    Attributes:
+        best: Where a Gaussian contrast envelope peaks. NaN if no interference was `detected`.
+        width: That envelope's σ, and `visibility` its height.
+        inside: Whether the contrast is seen to fall on both sides. If not, `best` is extrapolated.
+        times: The different values of the scan, and `repeats` the shots at each.
+        variances: Of the fraction at each time: Fig. 8 of Segal et al. (2010). 0 where it is only noise,
+            and NaN for a single shot.
+    """
+
+    detected: bool
+    best: float = np.nan
+    best_error: float = np.nan
+    width: float = np.nan
+    visibility: float = np.nan
+    middle: float = np.nan
+    inside: bool = False
+    doubts: tuple[str, ...] = ()
+    times: Array
+    repeats: Array
+    variances: Array
+    scan: Array
+    scan_name: str
+    fraction: Array
+    fraction_error: Array
+    run: Run
+
+    def envelope(self, times: Array) -> Array:
+        """The fitted visibility at these times."""
+        return np.asarray(self.visibility * np.exp(-(((times - self.best) / self.width) ** 2) / 2))
+
+
+def calibrate_timing(readout: Phase, scan: Array, scan_name: str) -> Calibration:
+    """The phase must vary widely among the shots at each time, by chance or on purpose."""
+    if (count := len(np.unique(scan[readout.run.used & np.isfinite(scan)]))) < 3:
+        raise EigenshotError(f"{scan_name} has only {count} different values: a peak takes at least 3")
+    known = np.isfinite(readout.fraction) & np.isfinite(scan)
+    x, values, errors = scan[known], readout.fraction[known], readout.fraction_error[known]
+    times, group, repeats = np.unique(x, return_inverse=True, return_counts=True)
+    deviations = values - (np.bincount(group, values) / repeats)[group]
+    variances = np.bincount(group, deviations**2) / np.where(repeats > 1, repeats - 1, np.nan)
+    noise = np.maximum(CLEAR**2 * np.bincount(group, errors**2) / repeats, LEAST_SWING**2)
+    variances[variances < noise] = 0
+    detected = len(times) > 2 and (readout.detected or bool(np.any((variances > 4 * noise) & (repeats > 3))))
+    fitted = {}
+    if detected:
+        announce("Fitting the contrast envelope")
+        centre, half = (times[0] + times[-1]) / 2, (times[-1] - times[0]) / 2
+        best, width, swing, middle, _ = _posterior((x - centre) / half, values, errors).T
+        fitted = {
+            "best": float(centre + half * np.median(best)),
+            "best_error": float(half * best.std()),
+            "width": float(half * np.exp(np.median(width))),
+            "visibility": float(2 * np.exp(np.median(swing))),
+            "middle": float(np.median(middle)),
+            "inside": bool(np.mean(abs(best) < 1) > 0.95),
+        }
+    return Calibration(
+        detected=detected,
+        **fitted,  # type: ignore[arg-type]
+        doubts=readout.doubts,
+        times=times,
+        repeats=repeats,
+        variances=variances,
+        scan=scan,
+        scan_name=scan_name,
+        fraction=readout.fraction,
+        fraction_error=readout.fraction_error,
+        run=readout.run,
+    )
+
+
+def _posterior(x: Array, values: Array, errors: Array) -> Array:
+    """Samples of the parameters, by differential-evolution Monte Carlo (ter Braak, 2006).
+
+    The arcsine law's sharp edges give the likelihood many narrow peaks. They are blurred at first,
+    and sharpened as the walkers gather.
+    """
+    rng = np.random.default_rng(0)
+    middle = np.median(values)
+    power = (values - middle) ** 2
+    centre = np.average(x, weights=power)
+    guess = [centre, np.log(2 * np.average((x - centre) ** 2, weights=power) + 1e-3) / 2, np.log(abs(values - middle).max()), middle, -3]
+    walkers = (guess + rng.standard_normal((WALKERS, 5)) * [0.2, 0.3, 0.2, 0.01, 1]).clip(LOWER, UPPER)
+
+    def log_likelihood(parameters: Array, blur: float) -> Array:
+        best, width, peak, middle, scatter = parameters.clip(LOWER, UPPER).T[:, :, None]
+        swing = np.exp(peak - ((x - best) / np.exp(width)) ** 2 / 2)
+        # The scatter also covers an envelope that is not quite Gaussian, in its wings as at its peak.
+        noise = np.sqrt(errors**2 + (np.exp(2 * scatter) + blur**2) * swing * np.exp(peak) + (0.1 * blur * np.exp(peak)) ** 2)
+        logs = np.log(density(values - middle, swing, noise) + STRAY).sum(axis=1)
+        return np.where(((parameters >= LOWER) & (parameters <= UPPER)).all(axis=1), logs, -np.inf)
+
+    samples = []
+    for step in range(STEPS):
+        if step % 25 == 0 and step <= STEPS // 2:
+            blur = 0.3 * (1 - 2 * step / STEPS) ** 2
+            logs = log_likelihood(walkers, blur)
+            stuck = logs < logs.max() - 15
+            walkers[stuck], logs[stuck] = walkers[logs.argmax()], logs.max()
+        jumps = (walkers[rng.permutation(WALKERS)] - walkers[rng.permutation(WALKERS)]) * rng.uniform(0.1, 0.9, (WALKERS, 1))
+        trials = walkers + jumps + 1e-5 * rng.standard_normal(walkers.shape)
+        trial_logs = log_likelihood(trials, blur)
+        taken = trial_logs - logs > -rng.exponential(size=WALKERS)
+        walkers[taken], logs[taken] = trials[taken], trial_logs[taken]
+        if step > 0.6 * STEPS:
+            samples.append(walkers.copy())
+    return np.concatenate(samples)

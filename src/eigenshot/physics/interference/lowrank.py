@@ -1,0 +1,90 @@
+"""A stack as a few patterns above the noise, and that noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from eigenshot.arrays import Array
+from eigenshot.separation.counting import white_edge
+from eigenshot.separation.eigen import descending
+
+MOST_PATTERNS = 24
+REACH = 3  # pixels over which noise may be correlated
+SHOTS_FOR_NOISE = 32
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Noise that is alike everywhere. `covariance` is that of two pixels, by their distance."""
+
+    covariance: Array
+
+    @classmethod
+    def of(cls, residuals: Array, freedom: float) -> Noise:
+        """From images of noise, which a fit has shrunk to the share `freedom` of its variance."""
+        shape = residuals.shape[1:]
+        power = np.mean(abs(fft.rfft2(residuals)) ** 2, axis=0, dtype=float) / (freedom * residuals[0].size)
+        lags = np.arange(-REACH, REACH + 1)
+        return cls(fft.irfft2(power, shape)[np.ix_(lags % shape[0], lags % shape[1])])
+
+    @property
+    def variance(self) -> float:
+        return float(self.covariance[REACH, REACH])
+
+    def spectrum(self, shape: tuple[int, ...]) -> Array:
+        """The power at each frequency of `rfft2`. It is the pixel variance if the noise is white."""
+        lags = np.arange(-REACH, REACH + 1)
+        rows, columns = (np.exp(2j * np.pi * np.outer(f, lags)) for f in (fft.fftfreq(shape[0]), fft.rfftfreq(shape[1])))
+        return np.asarray((rows @ self.covariance @ columns.T).real.clip(0.05 * self.variance))
+
+    def of_filters(self, filters: Array) -> Array:
+        """The covariance of the sums that these filters take. Their last two axes are an image's."""
+        kernel = self.covariance.reshape((1,) * (filters.ndim - 2) + self.covariance.shape)
+        spread = ndimage.correlate(filters.astype(float), kernel, mode="constant")
+        return np.asarray(flat(filters) @ flat(spread).T)
+
+    def edge(self, patterns: int, pixels: float) -> float:
+        """The most energy that noise puts into a mix of so many patterns. Blur makes pixels fewer."""
+        pixels = max(pixels, 1)
+        independent = max(1, pixels * self.variance**2 / np.sum(self.covariance**2))
+        return pixels * self.variance * white_edge(patterns, independent)
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """stack ≈ scores @ patterns, mean included. The scores are orthonormal, so each pattern has one image's noise."""
+
+    scores: Array
+    patterns: Array
+
+    @classmethod
+    def of(cls, stack: Array, edge: float | None = None) -> LowRank:
+        """The patterns with more energy than `edge`, or than the lower half of the spectrum leads one to expect."""
+        matrix = flat(stack).astype(float)
+        if len(matrix) <= 400:
+            energies, scores = descending(matrix @ matrix.T)
+        else:  # a fixed sketch keeps the cost linear in the shots
+            sketch = matrix @ (matrix.T @ (matrix @ np.random.default_rng(0).standard_normal((matrix.shape[1], 200))))
+            basis = np.linalg.qr(sketch)[0]
+            reduced = basis.T @ matrix
+            energies, mixes = descending(reduced @ reduced.T)
+            scores = basis @ mixes
+        energies = energies[: matrix.shape[1]]
+        if edge is None:
+            low, middle = np.sqrt(np.quantile(energies, [0.1, 0.5]))
+            edge = (middle + 2 * (middle - low)) ** 2
+        rank = np.clip(np.sum(energies > max(edge, 1e-11 * energies[0])), 1, min(MOST_PATTERNS, 2 * len(stack) // 3))
+        return cls(scores[:, :rank], (scores[:, :rank].T @ matrix).reshape(rank, *stack.shape[1:]))
+
+    def residuals(self, stack: Array) -> tuple[Array, float]:
+        """What is left of a few shots, and the share of the noise's variance that it holds."""
+        some = slice(None, None, -(-len(stack) // SHOTS_FOR_NOISE))
+        left = stack[some] - np.tensordot(self.scores[some], self.patterns, 1)
+        return left, max(0.05, 1 - float(np.mean(np.sum(self.scores[some] ** 2, axis=1))))
+
+
+def flat(images: Array) -> Array:
+    return images.reshape(len(images), -1)

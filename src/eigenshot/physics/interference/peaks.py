@@ -1,0 +1,159 @@
+"""The model-based baseline: Gaussian or Thomas-Fermi fits of every port in every image."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError, unknown
+from eigenshot.physics.interference.ports import find_cores
+from eigenshot.physics.interference.view import View, cloud_size, mean_and_error
+from eigenshot.progress import announce
+from eigenshot.result import Result
+from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.threads import each
+
+
+def _gaussian(q: Array) -> tuple[Array, Array]:
+    profile = np.exp(-np.minimum(q, 100) / 2)
+    return profile, -profile / 2
+
+
+def _thomas_fermi(q: Array) -> tuple[Array, Array]:
+    root = np.sqrt((1 - q).clip(0))
+    return root * root * root, -1.5 * root
+
+
+# The profile and its derivative against the squared distance q in radii, its area, and its radius over its rms width.
+MODELS: dict[str, tuple[Callable[[Array], tuple[Array, Array]], float, float]] = {
+    "gaussian": (_gaussian, 2 * np.pi, 1.0),
+    "thomas-fermi": (_thomas_fermi, 2 * np.pi / 5, np.sqrt(7)),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PeakFit(Result):
+    """Fits of one cloud a port and an offset. In a shot the clouds share their shape and move together.
+
+    Attributes:
+        counts: `(shots, ports)`: each cloud's summed density.
+        centres: `(shots, ports, 2)`, as row and column.
+        radii: `(shots, 2)`, the long one first. The Gaussian's σ, or the Thomas-Fermi radius.
+        angle: `(shots,)`, of the long axis from the direction of the columns toward that of the rows.
+        misfit: `(shots,)`: the rms residual.
+        residual: An image: each pixel's rms residual over the shots. NaN outside the fitted area.
+    """
+
+    model: str
+    counts: Array
+    centres: Array
+    radii: Array
+    angle: Array
+    offset: Array
+    misfit: Array
+    converged: Array
+    residual: Array
+
+    @property
+    def shares(self) -> Array:
+        return np.asarray(self.counts / self.counts.sum(axis=1, keepdims=True))
+
+
+def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakFit:
+    """Fit the mean image from the blobs in it, or from `centres`, and then each shot from that."""
+    name = model.casefold().replace("_", "-")
+    if name not in MODELS:
+        raise unknown("model", model, MODELS)
+    profile, area, radius = MODELS[name]
+    announce("Fitting the peaks")
+    mean, error = mean_and_error(blocks)
+    size = cloud_size(mean)
+    view = View.whole(mean.shape, size / 1.5)
+    if centres is None:
+        cores = find_cores(view.of(mean), view.of(error), size / view.step)
+        places = np.array([np.argwhere(cores == port + 1).mean(axis=0) for port in range(cores.max())])
+    else:
+        places = (centres + 0.5) / view.step - 0.5
+    if not len(places):
+        raise EigenshotError("no cloud stands out in the mean image, so there is nothing to fit: check the shots")
+    seeds = np.ones(view.of(mean).shape, bool)
+    seeds[*places.round().astype(int).clip(0, np.array(seeds.shape) - 1).T] = False
+    near = ndimage.distance_transform_edt(seeds) < 6 * size / view.step
+    points, inverse = np.argwhere(near).astype(np.float32), view.step / (size * radius)
+
+    heights = view.of(mean)[~seeds].mean() * np.ones(len(places))
+    fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
+    for _ in range(4):  # the shape with the ports' places held, then each place with the shape held
+        fitted, _, left = _least_squares(view.of(mean)[near][None], points, places, fitted, profile)
+        for port in range(len(places)):
+            slopes = _model(fitted[:, [*range(6), 6 + port]], points, places[[port]], profile)[1][0, :2]
+            places[port] += np.linalg.lstsq(slopes.T, left[0])[0].clip(-1, 1)
+
+    images = view.gather(blocks)[:, near]
+    pieces = spans(len(images), len(points) * (6 + len(places)))
+    fits = each(lambda piece: _least_squares(images[piece], points, places, fitted.repeat(len(images[piece]), 0), profile), pieces)
+    fitted, converged, left = (np.concatenate(parts) for parts in zip(*fits, strict=True))
+
+    a, b, c = fitted[:, 2:5].T
+    curvatures, axes = np.linalg.eigh(np.moveaxis([[a * a, a * b], [a * b, b * b + c * c]], -1, 0))
+    radii = view.step / np.sqrt(curvatures.clip(1e-12))
+    residual = np.full(near.shape, np.nan, np.float32)
+    residual[near] = np.sqrt(np.mean(left**2, axis=0))
+    return PeakFit(
+        model=name,
+        counts=blocks.spread(fitted[:, 6:] * area * radii.prod(axis=1, keepdims=True)),
+        centres=blocks.spread(view.position(places + fitted[:, None, :2])),
+        radii=blocks.spread(radii),
+        angle=blocks.spread((np.arctan2(axes[:, 0, 0], axes[:, 1, 0]) + np.pi / 2) % np.pi - np.pi / 2),
+        offset=blocks.spread(fitted[:, 5]),
+        misfit=blocks.spread(np.sqrt(np.mean(left**2, axis=1))),
+        converged=blocks.spread(converged) == 1,
+        residual=view.in_frame(residual, np.nan),
+    )
+
+
+def _model(parameters: Array, points: Array, places: Array, profile: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Images and their derivatives. The parameters are the shift, a, b, c, the offset and the heights.
+
+    The squared distance from a centre is q = (a × row + b × column)² + (c × column)².
+    """
+    columns = parameters.T[:, :, None].astype(np.float32)
+    shift_row, shift_column, a, b, c, offset = columns[:6]
+    slopes = np.zeros((len(parameters), len(columns), len(points)), np.float32)
+    slopes[:, 5] = 1
+    for port, (place, height) in enumerate(zip(places.astype(np.float32), columns[6:], strict=True)):
+        row, column = points[:, 0] - place[0] - shift_row, points[:, 1] - place[1] - shift_column
+        u, v = a * row + b * column, c * column
+        slopes[:, 6 + port], derivative = profile(u * u + v * v)
+        u, v = 2 * height * derivative * u, 2 * height * derivative * v
+        for index, slope in enumerate((-a * u, -b * u - c * v, u * row, u * column, v * column)):
+            slopes[:, index] += slope
+    return offset + np.sum(slopes[:, 6:] * np.moveaxis(columns[6:], 0, 1), axis=1), slopes
+
+
+def _least_squares(
+    images: Array, points: Array, places: Array, start: Array, profile: Callable[[Array], tuple[Array, Array]]
+) -> tuple[Array, Array, Array]:
+    """Levenberg-Marquardt on many images at once: the parameters, which converged, and the residuals."""
+    fitted, damping = start.copy(), np.full(len(images), 1e-2)
+    values, slopes = _model(fitted, points, places, profile)
+    left, active = images - values, np.arange(len(images))
+    for _ in range(60):
+        curvature = (slopes @ slopes.transpose(0, 2, 1)).astype(float)
+        diagonal = np.einsum("sii->si", curvature)
+        diagonal += damping[active, None] * diagonal + 1e-30
+        step = np.linalg.solve(curvature, slopes @ left[active, :, None])[..., 0]
+        values, trial_slopes = _model(fitted[active] + step, points, places, profile)
+        before, after = (np.sum(np.square(each, dtype=float), axis=1) for each in (left[active], images[active] - values))
+        better = after < before
+        fitted[active[better]] += step[better]
+        left[active[better]] = (images[active] - values)[better]
+        slopes[better] = trial_slopes[better]
+        damping[active] *= np.where(better, 0.1, 10)
+        going = (abs(before - after) > 1e-5 * before) & (damping[active] < 1e6)
+        active, slopes = active[going], slopes[going]
+        if not len(active):
+            break
+    return fitted, ~np.isin(np.arange(len(images)), active), left

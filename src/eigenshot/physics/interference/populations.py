@@ -1,0 +1,128 @@
+"""Count the atoms in each port of images without background, nearly as quietly as a fit of the true shape."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from eigenshot.arrays import Array
+from eigenshot.physics.interference.lowrank import LowRank, Noise, flat
+from eigenshot.physics.interference.ports import rim_of
+
+
+@dataclass(frozen=True)
+class Populations:
+    """Summed densities.
+
+    Attributes:
+        counts: `(shots, ports)`.
+        covariance: `(ports, ports)`, of one shot's counts.
+        centres: `(ports, 2)`.
+        shifts: `(shots, 2)`, by which all ports moved together.
+        coordinates: `(shots, k)`: the aligned images in an orthonormal basis.
+        scatter: The noise of a coordinate.
+    """
+
+    counts: Array
+    covariance: Array
+    centres: Array
+    shifts: Array
+    coordinates: Array
+    scatter: float
+
+    @property
+    def number(self) -> Array:
+        return np.asarray(self.counts.sum(axis=1))
+
+    def share_error(self, port: int) -> Array:
+        slopes = (np.eye(self.counts.shape[1])[port] - (self.counts[:, port] / self.number)[:, None]) / self.number[:, None]
+        return np.asarray(np.sqrt(np.sum(slopes @ self.covariance * slopes, axis=1).clip(0)))
+
+
+def count_atoms(stack: Array, background: LowRank, regions: Array, noise: Noise, envelope: Array | None) -> Populations:
+    """`envelope` is the clouds' shape, where dephasing makes the mean image lopsided."""
+    clouds = stack - np.tensordot(background.scores, background.patterns, 1)
+    patches, corners = _cut_out(clouds, regions)
+    masks = _cut_out(regions[None], regions)[0][0] > 0
+    patches -= _local_offsets(clouds, regions, noise)[:, :, None, None] * masks
+    shape = patches.mean(axis=0) if envelope is None else _cut_out(envelope[None], regions)[0][0]
+    pixels = int(masks.sum())
+    edge = noise.edge(len(stack), pixels)
+    shifts, centres = _motion(LowRank.of(patches, edge), masks, shape)
+    patches = _moved(patches, -shifts)
+
+    # Photon noise is higher behind the atoms than in the frame as a whole.
+    left, freedom = LowRank.of(patches, 1.5 * edge).residuals(patches)
+    excess = max(1.0, float(np.sum(left**2) / (len(left) * pixels * freedom * noise.variance)))
+    low = LowRank.of(patches, 1.2 * excess * edge)
+
+    # Summing only the low-rank part of each image lets through only the noise that looks like a cloud.
+    sums = low.patterns.sum(axis=(2, 3))
+    counts = low.scores @ sums
+    energies = np.sum(flat(low.patterns) ** 2, axis=1)
+    boxes = np.eye(len(masks))[:, :, None, None] * masks
+    plain = excess * noise.of_filters(boxes)
+    covariance = excess * noise.of_filters(np.tensordot(sums.T / energies, low.patterns, 1))
+    covariance += plain * (len(energies) + 4 * len(background.patterns)) / len(stack)  # the patterns are noisy too
+
+    # If the rest of a sum varies by more than its noise, the cloud has shapes that the patterns lack.
+    rest = patches.sum(axis=(2, 3)) - counts
+    trust = _beyond_noise(rest, np.diag(plain))
+    counts += trust * rest
+    covariance += np.diag(trust * np.diag(plain))
+    scatter = np.sqrt(excess * np.median(np.diag(noise.of_filters(low.patterns[:3])) / energies[:3]))
+    return Populations(counts, covariance, centres + corners, shifts, low.scores * np.sqrt(energies), float(scatter))
+
+
+def _local_offsets(clouds: Array, regions: Array, noise: Noise) -> Array:
+    """The level on each port's rim, as far as it exceeds the noise: background too varied for a few patterns."""
+    offsets = np.zeros((len(clouds), regions.max()), np.float32)
+    for port in range(regions.max()):
+        if (rim := rim_of(regions, port)).any():
+            levels = clouds[:, rim].mean(axis=1)
+            offsets[:, port] = levels * _beyond_noise(levels, noise.covariance.sum() / rim.sum())
+    return offsets
+
+
+def _beyond_noise(values: Array, variance: Array | float) -> Array:
+    """The share of the values to believe. It is 0 unless they vary by clearly more than the noise."""
+    return np.asarray(1 - 2.5 * variance / np.mean(values**2, axis=0).clip(1e-300)).clip(0)
+
+
+def _cut_out(images: Array, regions: Array) -> tuple[Array, Array]:
+    """Each port in a patch of its own, `(images, ports, rows, columns)`, and the patches' corners."""
+    boxes = ndimage.find_objects(regions)
+    shape = [fft.next_fast_len(max(box[axis].stop - box[axis].start for box in boxes) + 2, real=True) for axis in (0, 1)]
+    patches = np.zeros((len(images), len(boxes), *shape), np.float32)
+    for port, box in enumerate(boxes):
+        mask = regions[box] == port + 1
+        patches[:, port, 1 : 1 + mask.shape[0], 1 : 1 + mask.shape[1]] = images[:, *box] * mask
+    return patches, np.array([[span.start - 1 for span in box] for box in boxes])
+
+
+def _motion(low: LowRank, masks: Array, shape: Array) -> tuple[Array, Array]:
+    """Each shot's centre of mass, and the ports' centres.
+
+    Every port is taken about its own centre. A phase gradient moves atoms one way in one port and the
+    other way in the others, so it cancels.
+    """
+    grid = np.indices(masks.shape[1:])
+    weight = (shape - 0.2 * shape.max(axis=(1, 2), keepdims=True)).clip(0) + 1e-30 * masks
+    centres = np.tensordot(weight, grid, ((1, 2), (1, 2))) / weight.sum(axis=(1, 2))[:, None]
+    lever = (grid[:, None] - centres.T[:, :, None, None]) * masks
+    moments = low.scores @ (flat(low.patterns) @ flat(lever).T)
+    number = low.scores @ flat(low.patterns).sum(axis=1)
+    shifts = moments / np.maximum(number, 0.1 * abs(number).mean())[:, None]
+    reach = np.array(masks.shape[1:]) / 4
+    return (shifts - np.median(shifts, axis=0)).clip(-reach, reach), centres
+
+
+def _moved(patches: Array, shifts: Array) -> Array:
+    """By the Fourier shift theorem, which keeps every sum as it is."""
+    rows, columns = patches.shape[-2:]
+    spectra = fft.rfft2(patches)
+    spectra *= np.exp(-2j * np.pi * shifts[:, :1] * fft.fftfreq(rows))[:, None, :, None].astype(spectra.dtype)
+    spectra *= np.exp(-2j * np.pi * shifts[:, 1:] * fft.rfftfreq(columns))[:, None, None].astype(spectra.dtype)
+    return np.asarray(fft.irfft2(spectra, (rows, columns)))

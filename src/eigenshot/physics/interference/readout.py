@@ -1,0 +1,102 @@
+"""From images to the population of each port, with no model of the clouds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.physics.interference.background import find_background
+from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics
+from eigenshot.physics.interference.lowrank import LowRank, Noise
+from eigenshot.physics.interference.populations import Populations, count_atoms
+from eigenshot.physics.interference.ports import find_cores, grow_regions
+from eigenshot.physics.interference.view import View, cloud_size, mean_and_error
+from eigenshot.separation.blocks import Blocks
+
+
+@dataclass(frozen=True)
+class Readout:
+    """In pixels of `view`.
+
+    Attributes:
+        regions: Numbers from 1 on the ports.
+        filled: The shots with enough atoms to be read. The circle has only those.
+        fringe: Under dephasing, each pixel's complex amplitude of oscillation with φ.
+    """
+
+    view: View
+    regions: Array
+    background: LowRank
+    populations: Populations
+    filled: Array
+    circle: Circle | None
+    fringe: Array | None
+
+
+def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | None]:
+    """The mean image, and the read-out if there are two ports or more.
+
+    Args:
+        drawn: The user's regions, as numbers from 1 on an image.
+    """
+    mean, error = mean_and_error(blocks)
+    size = cloud_size(mean)
+    whole = View.whole(mean.shape, size)
+    if drawn is None:
+        cores = find_cores(whole.of(mean), whole.of(error), size / whole.step)
+    else:
+        whole, cores = _binned_regions(drawn, size)
+    if cores.max() < 2:
+        return mean, None
+    view, box = whole.around(cores > 0, size)
+    stack = view.gather(blocks)
+    low = LowRank.of(stack)
+    noise = _noise(low, stack)
+    regions = cores[box]
+    if drawn is None:
+        regions = _in_reading_order(grow_regions(regions, view.of(mean), low.patterns, noise, size / view.step))
+    if regions.max() < 2:
+        return mean, None
+
+    def read(envelope: Array | None) -> Readout:
+        background = find_background(low, regions, noise, envelope)
+        found = count_atoms(stack, background, regions, noise, envelope)
+        filled = found.number > max(5 * np.sqrt(found.covariance.sum()), 0.03 * np.median(found.number), 0)
+        circle = fit_circle(found.coordinates[filled], found.number[filled], found.scatter) if filled.sum() > 8 else None
+        fringe = None
+        if circle:
+            number = found.number[filled] / found.number[filled].mean()
+            design = np.hstack([harmonics(circle.phase) * number[:, None], _varying(background.scores[filled], number)])
+            _, cosine, sine = np.tensordot(np.linalg.pinv(design)[:3] @ low.scores[filled], low.patterns, 1)
+            fringe = cosine - 1j * sine
+        return Readout(view, regions, background, found, filled, circle, fringe)
+
+    first = read(None)
+    # Under dephasing no varying pattern has the cloud's own shape, but the fringe's modulus does.
+    return mean, first if first.fringe is None else read(abs(first.fringe) * np.sqrt(len(stack) / 2))
+
+
+def _noise(low: LowRank, stack: Array) -> Noise:
+    left, freedom = low.residuals(stack)
+    rounding = 1e-5 * abs(stack[0]).max() * np.random.default_rng(0).standard_normal(left.shape[1:])
+    return Noise.of(left + rounding, freedom)  # never quite 0, so that noise-free data work too
+
+
+def _varying(scores: Array, number: Array) -> Array:
+    """The parts of the background's scores that don't just follow the atom number."""
+    rest = scores - np.outer(number, number @ scores / (number @ number))
+    axes, lengths, _ = np.linalg.svd(rest, full_matrices=False)
+    return np.asarray(axes[:, lengths > 0.1])
+
+
+def _binned_regions(drawn: Array, size: float) -> tuple[View, Array]:
+    """Binned only as far as leaves every region a few pixels."""
+    view = View.whole(drawn.shape, min(size, np.sqrt(np.bincount(drawn.ravel())[1:].min()) / 2))
+    return view, drawn[view.box][view.step // 2 :: view.step, view.step // 2 :: view.step]
+
+
+def _in_reading_order(regions: Array) -> Array:
+    """Numbered along the axis of the frame on which they lie furthest apart."""
+    centres = np.array([np.argwhere(regions == name).mean(axis=0) for name in range(1, regions.max() + 1)])
+    ranks = centres[:, np.ptp(centres, axis=0).argmax()].argsort().argsort()
+    return np.asarray(np.r_[0, ranks + 1][regions])

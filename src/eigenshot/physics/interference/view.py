@@ -1,0 +1,84 @@
+"""The part of the frame that holds the clouds, binned as far as their size allows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from eigenshot.arrays import Array
+from eigenshot.reading.counts import binned
+from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.threads import each
+
+PIXELS_A_SIZE = 2.0  # that binning leaves
+MARGIN = 8  # sizes of background that are kept around the clouds
+
+
+def mean_and_error(blocks: Blocks) -> tuple[Array, Array]:
+    """The mean image, and one sample of its error from the difference of two halves of the shots."""
+    signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], blocks.samples))
+    weights = np.stack([np.ones_like(signs), signs - signs.mean()]).astype(np.float32) / blocks.samples
+    pieces = spans(blocks.features, blocks.samples)
+    mean, error = np.hstack(each(lambda piece: weights @ blocks.read(features=piece), pieces))
+    return mean.reshape(blocks.sample_shape), error.reshape(blocks.sample_shape)
+
+
+def blur(images: Array, width: float) -> Array:
+    return ndimage.gaussian_filter(images, width, axes=(-2, -1), mode="nearest")
+
+
+def cloud_size(mean: Array) -> float:
+    """The Gaussian width of the most marked blob, by the scale-normalised determinant of the Hessian."""
+    strengths = {}
+    image, step = ndimage.median_filter(mean, 3) if mean.size < 300**2 else mean, 1
+    while min(image.shape) >= 6:
+        for width in (1.26, 1.59, 2.0):
+            smooth = blur(image, width)
+            down, across = np.diff(smooth, 2, axis=0)[:, 1:-1], np.diff(smooth, 2, axis=1)[1:-1]
+            twist = (smooth[2:, 2:] - smooth[2:, :-2] - smooth[:-2, 2:] + smooth[:-2, :-2]) / 4
+            strengths[width * step] = width**4 * np.max((down * across - twist**2) * (down < 0))
+        image, step = binned(image, 2), 2 * step
+    return max(strengths, key=strengths.__getitem__, default=1.0)
+
+
+@dataclass(frozen=True)
+class View:
+    """A box of the frame, binned by `step`."""
+
+    box: tuple[slice, slice]
+    step: int
+    frame: tuple[int, ...]
+
+    @classmethod
+    def whole(cls, frame: tuple[int, ...], size: float) -> View:
+        step = max(1, min(int(size / PIXELS_A_SIZE), min(frame) // 12))
+        return cls((slice(0, frame[0] // step * step), slice(0, frame[1] // step * step)), step, frame)
+
+    def around(self, clouds: Array, size: float) -> tuple[View, tuple[slice, ...]]:
+        """The narrower view of these pixels and a margin, and its box within this view."""
+        margin = int(MARGIN * size / self.step)
+        inner = tuple(
+            slice(max(0, span.start - margin), min(length, span.stop + margin))
+            for span, length in zip(ndimage.find_objects(clouds.astype(int))[0], clouds.shape, strict=True)
+        )
+        rows, columns = (slice(self.step * span.start, self.step * span.stop) for span in inner)
+        return View((rows, columns), self.step, self.frame), inner
+
+    def of(self, images: Array) -> Array:
+        return binned(images[..., *self.box], self.step)
+
+    def gather(self, blocks: Blocks) -> Array:
+        pieces = spans(blocks.samples, blocks.features)
+        return np.concatenate(each(lambda piece: self.of(blocks.read(piece).reshape(-1, *self.frame)), pieces))
+
+    def in_frame(self, image: Array, outside: float) -> Array:
+        """An image of this view, put back into the whole frame."""
+        whole = np.full(self.frame, outside, image.dtype)
+        whole[self.box] = image.repeat(self.step, axis=0).repeat(self.step, axis=1)
+        return whole
+
+    def position(self, points: Array) -> Array:
+        """Rows and columns of this view, as those of the frame."""
+        return np.asarray((points + 0.5) * self.step - 0.5 + [span.start for span in self.box])

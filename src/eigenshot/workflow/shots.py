@@ -1,0 +1,32 @@
+"""What the verbs do with their first argument."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from eigenshot.errors import EigenshotError
+from eigenshot.imaging.shots import Shots
+from eigenshot.separation.principal import FEWEST_SAMPLES
+from eigenshot.workflow.loading import Source, load
+from eigenshot.workflow.recipe import recorded
+
+
+def shots_for(command: str, shots: Shots | Source, table: Any, settings: Mapping[str, Any]) -> Shots:
+    """The input as Shots, with the command's settings added to their recipe. A plain array is used whole."""
+    if isinstance(shots, Shots) and table is not None:
+        raise EigenshotError("table can't be added to shots that are loaded already: give it to es.load")
+    if not isinstance(shots, Shots):
+        whole = hasattr(shots, "__array__")
+        shots = load(shots, table=table)
+        if whole and not shots.run.used.all():
+            raise EigenshotError(
+                f"shot {shots.run.used.argmin()} holds NaN or infinity: es.load(images) sets such shots aside"
+            )
+    if shots.blocks.samples < FEWEST_SAMPLES <= len(shots):
+        file, reason = shots.table.loc[~shots.run.used, ["file", "set_aside"]].iloc[0]
+        raise EigenshotError(
+            f"only {shots.blocks.samples} of {len(shots)} shots are usable ({file}: {reason}): "
+            f"it takes at least {FEWEST_SAMPLES}"
+        )
+    given = recorded({name: value for name, value in settings.items() if value is not None})
+    return replace(shots, run=replace(shots.run, recipe=shots.run.recipe | {command: given}))
