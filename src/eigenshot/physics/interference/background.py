@@ -10,35 +10,40 @@ from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.lowrank import LowRank, Noise, flat
-from eigenshot.physics.interference.ports import rim_of, split_mixes
-from eigenshot.physics.interference.view import blur
+from eigenshot.physics.interference.ports import cloud_totals, rim_of, split_mixes
+from eigenshot.physics.interference.view import blur, curvatures
 from eigenshot.separation.eigen import descending
 
 SHAPES_A_PORT = 8
+COMPACT = 0.12  # least curvature over height: 0.3 for a round cloud, and under 0.1 for anything thrice as long
 
 
-def find_background(low: LowRank, regions: Array, noise: Noise, envelope: Array | None = None) -> LowRank:
+def find_background(low: LowRank, regions: Array, noise: Noise, size: float, envelope: Array | None) -> LowRank:
     """The background of every shot.
 
     Args:
         regions: Numbers from 1 on the ports.
+        size: The Gaussian width of a cloud.
         envelope: The clouds' shape, where dephasing keeps it out of the patterns that vary.
     """
-    confined, spread = split_mixes(low.patterns, regions == 0, noise)
+    ports = [regions == name for name in range(1, regions.max() + 1)]
+    totals = cloud_totals(low.patterns, np.array([np.argwhere(port).mean(axis=0) for port in ports]), size)
+    confined, spread = split_mixes(low.patterns, totals, regions == 0, noise)
     mixed = np.tensordot(spread.T, low.patterns, 1)
     if not len(mixed):
         return LowRank(low.scores @ spread, mixed)
     clouds = np.tensordot(confined.T, low.patterns, 1)
     clouds = clouds if envelope is None else np.concatenate([clouds, [envelope]])
-    ports = [regions == name for name in range(1, regions.max() + 1)]
     by_port = [_shapes(clouds, port, noise) for port in ports]
     shapes = np.concatenate(by_port)
     background = mixed - np.tensordot(_amounts(mixed, shapes, noise), shapes, 1) if len(shapes) else mixed
     # Where the cloud's shape is unknown or did not fit, cloud is left in the background: use the rim's level.
-    heights = abs(blur(background, 0.8))
+    heights = abs(blur(background, size / 2))
+    blobs = np.min(np.abs(curvatures(background, size)), axis=0)
     for index, port in enumerate(ports):
         if (rim := rim_of(regions, index)).any():
-            plausible = heights[:, port].max(axis=1) < 2 * heights[:, rim].max(axis=1)
+            peaks = heights[:, port].max(axis=1)
+            plausible = (peaks < 1.5 * heights[:, rim].max(axis=1)) | (blobs[:, port].max(axis=1) < COMPACT * peaks)
             for pattern in np.flatnonzero(~plausible | (len(by_port[index]) == 0)):
                 background[pattern, port] = background[pattern, rim].mean()
     return LowRank(low.scores @ spread, background)

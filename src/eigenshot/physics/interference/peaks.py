@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
-from eigenshot.physics.interference.ports import find_cores
+from eigenshot.physics.interference.ports import find_centres
 from eigenshot.physics.interference.view import View, cloud_size, mean_and_error
 from eigenshot.progress import announce
 from eigenshot.result import Result
@@ -72,8 +72,7 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
     size = cloud_size(mean)
     view = View.whole(mean.shape, size / 1.5)
     if centres is None:
-        cores = find_cores(view.of(mean), view.of(error), size / view.step)
-        places = np.array([np.argwhere(cores == port + 1).mean(axis=0) for port in range(cores.max())])
+        places = find_centres(view.of(mean), view.of(error), size / view.step)
     else:
         places = (centres + 0.5) / view.step - 0.5
     if not len(places):

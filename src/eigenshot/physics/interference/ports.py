@@ -4,8 +4,8 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.physics.interference.lowrank import Noise
-from eigenshot.physics.interference.view import blur
+from eigenshot.physics.interference.lowrank import Noise, flat
+from eigenshot.physics.interference.view import blur, curvatures
 from eigenshot.reading.counts import robust_spread
 from eigenshot.separation.eigen import descending
 
@@ -14,66 +14,114 @@ FAINTEST = 0.04  # of the strongest port
 WING = 0.01  # of a port's peak, where its region may end
 
 
-def find_cores(mean: Array, error: Array, size: float) -> Array:
-    """Numbers from 1, by falling height, on the upper half of each blob that stands by itself."""
-    blobs, noise = (blur(image, 0.5 * size) - blur(image, 2 * size) for image in (mean, error))
-    least = max(FAINTEST * blobs.max(), 5 * robust_spread(noise), 0)
+def find_centres(mean: Array, error: Array, size: float) -> Array:
+    """Rows and columns of the blobs that stand by themselves, by falling strength."""
+    blobs, (noise, _) = curvatures(mean, size)[0], curvatures(error, size)
+    least = max(FAINTEST * blobs.max(), 6 * robust_spread(noise), 0)
     peaks = np.argwhere((blobs == ndimage.maximum_filter(blobs, 3)) & (blobs > least))
-    cores = np.zeros(mean.shape, int)
-    for peak in sorted(map(tuple, peaks), key=lambda peak: -blobs[peak])[: 4 * MOST_PORTS]:
-        if not cores[peak] and cores.max() < MOST_PORTS:
-            islands = ndimage.label(blobs > blobs[peak] / 2, np.ones((3, 3)))[0]
-            core = islands == islands[peak]
-            # The dim rim of a beam leaves faint bumps at the frame's edge.
-            cut_off = core.sum() > core[1:-1, 1:-1].sum() and blobs[peak] < blobs.max() / 4
-            if not cores[core].any() and not cut_off:
-                cores[ndimage.binary_fill_holes(core) & (cores == 0)] = cores.max() + 1
-    return cores
+    taken, centres = np.zeros(mean.shape, bool), []
+    for peak in sorted(map(tuple, peaks), key=lambda peak: -blobs[peak])[:MOST_PORTS]:
+        islands = ndimage.label(blobs > 0.4 * blobs[peak], np.ones((3, 3)))[0]
+        core = islands == islands[peak]
+        # The dim rim of a beam leaves faint bumps at the frame's edge.
+        cut_off = core.sum() > core[2:-2, 2:-2].sum() and blobs[peak] < blobs.max() / 4
+        if not taken[core].any() and not cut_off:
+            taken |= core
+            centres.append(np.average(np.argwhere(core), axis=0, weights=blobs[core] - 0.4 * blobs[peak]))
+    return np.reshape(centres, (-1, 2))
 
 
-def split_mixes(patterns: Array, outside: Array, noise: Noise) -> tuple[Array, Array]:
+def split_mixes(patterns: Array, totals: Array, outside: Array, noise: Noise) -> tuple[Array, Array]:
     """Orthonormal mixes of the patterns, as columns: those that vanish in `outside`, and the others.
 
-    The mix that is best confined counts as vanishing even if it has wings. Where there is
-    interference, it is the exchange of atoms between the ports.
+    The exchange of atoms between the ports counts as vanishing even if it has wings.
     """
-    far, whole = (part @ part.T for part in (patterns[:, outside], patterns.reshape(len(patterns), -1)))
-    edge = noise.edge(len(patterns), outside.sum())
-    ratios, mixes = linalg.eigh(far + edge * np.eye(len(far)), whole)
-    best = mixes[:, : int(ratios[0] < 0.02)]
+    leaks, mixes = _exchanges(patterns, totals, outside, noise)
+    best = mixes[:, :1][:, leaks[:1] < 0.03]
     others = linalg.null_space(best.T)
-    energies, mixes = descending(others.T @ far @ others)
-    mixes, spread = others @ mixes, energies > 1.2 * edge
-    return np.hstack([best / np.linalg.norm(best, axis=0), mixes[:, ~spread]]), mixes[:, spread]
+    far = others.T @ patterns[:, outside]
+    energies, mixes = descending(far @ far.T)
+    mixes, spread = others @ mixes, energies > 1.2 * noise.edge(len(patterns), outside.sum())
+    return np.hstack([best, mixes[:, ~spread]]), mixes[:, spread]
 
 
-def grow_regions(cores: Array, mean: Array, patterns: Array, noise: Noise, size: float) -> Array:
-    """Numbers from 1 on each port's region. A core without variation of its own is a bump in the background."""
-    reach = 1.5 * size
-    for _ in range(2):
-        distance, nearest = _nearest(cores)
-        confined = split_mixes(patterns, distance > reach + 0.5 * size, noise)[0]
-        if not confined.size:
+def cloud_totals(patterns: Array, centres: Array, size: float) -> Array:
+    """How much cloud each pattern holds, judged by its curvature at the ports, to which a halo adds little."""
+    offsets = np.indices(patterns.shape[1:]) - centres[:, :, None, None]
+    squares = np.sum(offsets**2, axis=1) / (2 * size**2)
+    return np.asarray(flat(patterns) @ np.sum((1 - squares) * np.exp(-squares), axis=0).ravel())
+
+
+def _exchanges(patterns: Array, totals: Array, outside: Array, noise: Noise) -> tuple[Array, Array]:
+    """The mixes that conserve atoms, by the rising share of their energy that lies in `outside`."""
+    conserving = linalg.null_space(totals[None])
+    far, whole = (part @ part.T for part in (conserving.T @ patterns[:, outside], conserving.T @ flat(patterns)))
+    leaks, mixes = linalg.eigh(far + noise.edge(len(patterns), outside.sum()) * np.eye(len(far)), whole)
+    return leaks, conserving @ (mixes / np.linalg.norm(mixes, axis=0))
+
+
+def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, size: float) -> Array:
+    """Numbers from 1 on an ellipse about each port, as wide as the exchange of atoms reaches.
+
+    All ports are images of one cloud, so they share the ellipse's shape. Growing from within keeps the
+    halo out. A blob without variation of its own is dropped as a bump in the background.
+    """
+    shape, reach = np.eye(2) * size**2, 2.2
+    totals = cloud_totals(patterns, centres, size)
+
+    def activity_of(mixes: Array) -> Array:
+        return np.asarray(np.linalg.norm(blur(np.tensordot(mixes.T, patterns, 1), size / 4), axis=0))
+
+    for _ in range(3 if len(patterns) > 1 else 0):
+        _, distance, nearest = _nearest(centres, shape, mean.shape)
+        outside = distance > min(reach, np.quantile(distance, 0.9))
+        leaks, mixes = _exchanges(patterns, totals, outside, noise)
+        activity = activity_of(mixes[:, leaks <= 2 * leaks[0]])
+        level = max(WING * activity.max(), 1.5 * np.quantile(activity[outside], 0.8))
+        if activity[distance < 2].max() < 2 * level:
             break
-        activity = np.linalg.norm(blur(np.tensordot(confined.T, patterns, 1), size / 4), axis=0)
-        floor, ceiling = np.quantile(activity[distance >= min(reach, distance.max())], [0.5, 0.9])
-        names = np.arange(1, cores.max() + 1)
-        swings = ndimage.mean(activity, cores, names) - floor
-        heights = ndimage.mean(mean - blur(mean, 2 * size), cores, names).clip(1e-30)
-        strongest = swings.argmax()
-        alive = (swings > 0.5 * floor) & (swings / heights > 0.15 * swings[strongest] / heights[strongest])
-        if not alive[strongest]:
-            break
-        # All ports are images of one cloud, so the strongest shows how far the wings reach.
-        level = max(WING * activity[cores == strongest + 1].max(), 1.5 * ceiling)
-        rings = np.where(nearest == strongest + 1, np.ceil(distance), -1)
-        reach = 1.0
-        while reach < 4 * size and np.any(rings == reach) and np.quantile(activity[rings == reach], 0.9) > level:
-            reach += 1
-        reach = max(reach, size)
-        cores = np.r_[0, np.cumsum(alive) * alive][cores]
-    distance, nearest = _nearest(cores)
-    return np.asarray(nearest * (distance <= reach))
+        centres = _merged(centres, activity, np.where(distance < 1.5, nearest, -1), level)
+        offsets, distance, nearest = _nearest(centres, shape, mean.shape)
+        weight = (activity - max(level, 0.1 * activity.max())).clip(0) * (distance < 2 * reach)
+        shape = (offsets * weight[..., None]).reshape(-1, 2).T @ offsets.reshape(-1, 2) / weight.sum() + np.eye(2) / 4
+        _, distance, nearest = _nearest(centres, shape, mean.shape)
+        reach = _reach(activity, np.where(nearest == nearest.flat[weight.argmax()], distance, -1), level, 5)
+
+    _, distance, nearest = _nearest(centres, shape, mean.shape)
+    outside = distance >= min(reach, np.quantile(distance, 0.9))
+    activity, names = activity_of(split_mixes(patterns, totals, outside, noise)[0]), np.arange(len(centres))
+    inner = np.where(distance < 2, nearest, -1)
+    floor = np.median(activity[outside])
+    swings = ndimage.maximum(activity, inner, names) - floor
+    heights = ndimage.maximum(blur(mean, size / 4) - blur(mean, 3 * size), inner, names).clip(1e-30)
+    if swings.max() > 4 * floor:
+        centres = centres[(swings > floor) & (swings / heights > 0.2 * (swings / heights)[swings.argmax()])]
+    _, distance, nearest = _nearest(_in_reading_order(centres), shape, mean.shape)
+    return np.asarray((nearest + 1) * (distance <= reach))
+
+
+def _merged(centres: Array, activity: Array, inner: Array, level: float) -> Array:
+    """Blobs with no dip in the activity between them are parts of one cloud, such as a ring."""
+    groups = np.arange(len(centres))
+    for blob, peak in enumerate(ndimage.maximum(activity, inner, groups)):
+        islands = ndimage.label(activity > max(0.55 * peak, level), np.ones((3, 3)))[0]
+        touched = inner[np.isin(islands, islands[inner == blob]) & (islands > 0) & (inner >= 0)]
+        groups[np.isin(groups, groups[touched])] = groups[blob]
+    return np.array([centres[groups == group].mean(axis=0) for group in np.unique(groups)])
+
+
+def _reach(activity: Array, distance: Array, level: float, most: float) -> float:
+    """The distance at which the activity has fallen to `level` nearly all round."""
+    for reach in np.arange(2.2, most, 0.2):
+        ring = abs(distance - reach) < 0.25
+        if ring.any() and np.quantile(activity[ring], 0.85) < level:
+            return float(reach)
+    return most
+
+
+def _in_reading_order(centres: Array) -> Array:
+    """Along the axis of the frame on which they lie furthest apart."""
+    return np.asarray(centres[centres[:, np.ptp(centres, axis=0).argmax()].argsort()])
 
 
 def rim_of(regions: Array, port: int) -> Array:
@@ -81,6 +129,10 @@ def rim_of(regions: Array, port: int) -> Array:
     return np.asarray(ndimage.binary_dilation(regions == port + 1, iterations=3) & (regions == 0))
 
 
-def _nearest(cores: Array) -> tuple[Array, Array]:
-    distance, indices = ndimage.distance_transform_edt(cores == 0, return_indices=True)
-    return distance, cores[tuple(indices)]
+def _nearest(centres: Array, shape: Array, frame: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """Each pixel's offset from its nearest centre, that distance in widths of the cloud, and the centre's index."""
+    pixels = np.moveaxis(np.indices(frame, float), 0, -1)
+    metric = np.linalg.cholesky(np.linalg.inv(shape))
+    scaled, places = pixels @ metric, centres @ metric
+    nearest = np.argmin(np.sum(places**2, axis=1) - 2 * scaled @ places.T, axis=-1)
+    return pixels - centres[nearest], np.linalg.norm(scaled - places[nearest], axis=-1), nearest

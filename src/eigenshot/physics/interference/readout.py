@@ -9,7 +9,7 @@ from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics
 from eigenshot.physics.interference.lowrank import LowRank, Noise
 from eigenshot.physics.interference.populations import Populations, count_atoms
-from eigenshot.physics.interference.ports import find_cores, grow_regions
+from eigenshot.physics.interference.ports import find_centres, grow_regions
 from eigenshot.physics.interference.view import View, cloud_size, mean_and_error
 from eigenshot.separation.blocks import Blocks
 
@@ -43,23 +43,26 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
     size = cloud_size(mean)
     whole = View.whole(mean.shape, size)
     if drawn is None:
-        cores = find_cores(whole.of(mean), whole.of(error), size / whole.step)
+        centres = find_centres(whole.of(mean), whole.of(error), size / whole.step)
+        if len(centres) < 2:
+            return mean, None
     else:
-        whole, cores = _binned_regions(drawn, size)
-    if cores.max() < 2:
-        return mean, None
-    view, box = whole.around(cores > 0, size)
+        whole, regions = _binned_regions(drawn, size)
+        centres = np.argwhere(regions)
+    view, box = whole.around(centres, size)
     stack = view.gather(blocks)
     low = LowRank.of(stack)
     noise = _noise(low, stack)
-    regions = cores[box]
+    size /= view.step
     if drawn is None:
-        regions = _in_reading_order(grow_regions(regions, view.of(mean), low.patterns, noise, size / view.step))
+        regions = grow_regions(centres - [span.start for span in box], view.of(mean), low.patterns, noise, size)
+    else:
+        regions = regions[box]
     if regions.max() < 2:
         return mean, None
 
     def read(envelope: Array | None) -> Readout:
-        background = find_background(low, regions, noise, envelope)
+        background = find_background(low, regions, noise, size, envelope)
         found = count_atoms(stack, background, regions, noise, envelope)
         filled = found.number > max(5 * np.sqrt(found.covariance.sum()), 0.03 * np.median(found.number), 0)
         circle = fit_circle(found.coordinates[filled], found.number[filled], found.scatter) if filled.sum() > 8 else None
@@ -93,10 +96,3 @@ def _binned_regions(drawn: Array, size: float) -> tuple[View, Array]:
     """Binned only as far as leaves every region a few pixels."""
     view = View.whole(drawn.shape, min(size, np.sqrt(np.bincount(drawn.ravel())[1:].min()) / 2))
     return view, drawn[view.box][view.step // 2 :: view.step, view.step // 2 :: view.step]
-
-
-def _in_reading_order(regions: Array) -> Array:
-    """Numbered along the axis of the frame on which they lie furthest apart."""
-    centres = np.array([np.argwhere(regions == name).mean(axis=0) for name in range(1, regions.max() + 1)])
-    ranks = centres[:, np.ptp(centres, axis=0).argmax()].argsort().argsort()
-    return np.asarray(np.r_[0, ranks + 1][regions])

@@ -13,7 +13,7 @@ from eigenshot.separation.blocks import Blocks, spans
 from eigenshot.separation.threads import each
 
 PIXELS_A_SIZE = 2.0  # that binning leaves
-MARGIN = 8  # sizes of background that are kept around the clouds
+MARGIN = 9  # sizes of background that are kept around the clouds
 
 
 def mean_and_error(blocks: Blocks) -> tuple[Array, Array]:
@@ -29,16 +29,26 @@ def blur(images: Array, width: float) -> Array:
     return ndimage.gaussian_filter(images, width, axes=(-2, -1), mode="nearest")
 
 
+def curvatures(images: Array, width: float) -> tuple[Array, Array]:
+    """How sharply the blurred images bend down along their flattest and their steepest direction, × width².
+
+    The first is large only on a compact blob. On the ridge of a halo or a fringe it is near 0.
+    """
+    smooth = np.pad(blur(images, width), [(0, 0)] * (images.ndim - 2) + [(1, 1)] * 2, "reflect", reflect_type="odd")
+    down, across = np.diff(smooth, 2, axis=-2)[..., 1:-1], np.diff(smooth, 2, axis=-1)[..., 1:-1, :]
+    twist = (smooth[..., 2:, 2:] - smooth[..., 2:, :-2] - smooth[..., :-2, 2:] + smooth[..., :-2, :-2]) / 4
+    middle, half = -(down + across) / 2, np.sqrt((down - across) ** 2 / 4 + twist**2)
+    return width**2 * (middle - half), width**2 * (middle + half)
+
+
 def cloud_size(mean: Array) -> float:
-    """The Gaussian width of the most marked blob, by the scale-normalised determinant of the Hessian."""
+    """The Gaussian width of the most marked blob."""
     strengths = {}
     image, step = ndimage.median_filter(mean, 3) if mean.size < 300**2 else mean, 1
     while min(image.shape) >= 6:
         for width in (1.26, 1.59, 2.0):
-            smooth = blur(image, width)
-            down, across = np.diff(smooth, 2, axis=0)[:, 1:-1], np.diff(smooth, 2, axis=1)[1:-1]
-            twist = (smooth[2:, 2:] - smooth[2:, :-2] - smooth[:-2, 2:] + smooth[:-2, :-2]) / 4
-            strengths[width * step] = width**4 * np.max((down * across - twist**2) * (down < 0))
+            flattest, steepest = curvatures(image, width)
+            strengths[width * step] = np.max(flattest.clip(0) * steepest)
         image, step = binned(image, 2), 2 * step
     return max(strengths, key=strengths.__getitem__, default=1.0)
 
@@ -56,12 +66,12 @@ class View:
         step = max(1, min(int(size / PIXELS_A_SIZE), min(frame) // 12))
         return cls((slice(0, frame[0] // step * step), slice(0, frame[1] // step * step)), step, frame)
 
-    def around(self, clouds: Array, size: float) -> tuple[View, tuple[slice, ...]]:
-        """The narrower view of these pixels and a margin, and its box within this view."""
-        margin = int(MARGIN * size / self.step)
+    def around(self, points: Array, size: float) -> tuple[View, tuple[slice, ...]]:
+        """The narrower view of these points of the whole view and a margin, and its box within the whole."""
+        margin = MARGIN * size / self.step
         inner = tuple(
-            slice(max(0, span.start - margin), min(length, span.stop + margin))
-            for span, length in zip(ndimage.find_objects(clouds.astype(int))[0], clouds.shape, strict=True)
+            slice(max(0, int(along.min() - margin)), min(span.stop // self.step, int(along.max() + margin) + 1))
+            for along, span in zip(points.T, self.box, strict=True)
         )
         rows, columns = (slice(self.step * span.start, self.step * span.stop) for span in inner)
         return View((rows, columns), self.step, self.frame), inner
