@@ -15,6 +15,7 @@ from eigenshot.physics.interference.view import blur, curvatures
 from eigenshot.separation.eigen import descending
 
 SHAPES_A_PORT = 8
+WINGS = 0.01  # of a pattern's energy
 COMPACT = 0.12  # least curvature over height: 0.3 for a round cloud, and under 0.1 for anything thrice as long
 
 
@@ -32,21 +33,26 @@ def find_background(low: LowRank, regions: Array, noise: Noise, size: float, env
     mixed = np.tensordot(spread.T, low.patterns, 1)
     if not len(mixed):
         return LowRank(low.scores @ spread, mixed)
-    clouds = np.tensordot(confined.T, low.patterns, 1)
-    clouds = clouds if envelope is None else np.concatenate([clouds, [envelope]])
+    # A mix that barely reaches beyond the ports may be a cloud with wings, so its shape is tried too.
+    winged = np.sum(mixed[:, regions == 0] ** 2, axis=1) < WINGS * np.sum(flat(mixed) ** 2, axis=1)
+    clouds = np.concatenate([np.tensordot(confined.T, low.patterns, 1), mixed[winged]])
+    if len(clouds):  # until the phase is known, the size of the strongest variations stands in
+        strongest = clouds[np.argsort(-np.linalg.norm(flat(clouds), axis=1))[:2]]
+        clouds = np.concatenate([clouds, [np.linalg.norm(strongest, axis=0) if envelope is None else envelope]])
     by_port = [_shapes(clouds, port, noise) for port in ports]
     shapes = np.concatenate(by_port)
     background = mixed - np.tensordot(_amounts(mixed, shapes, noise), shapes, 1) if len(shapes) else mixed
     # Where the cloud's shape is unknown or did not fit, cloud is left in the background: use the rim's level.
-    heights = abs(blur(background, size / 2))
-    blobs = np.min(np.abs(curvatures(background, size)), axis=0)
+    scores = low.scores @ spread
+    mean = np.tensordot(scores.mean(axis=0), background, 1)
+    heights, blobs = abs(blur(mean, size / 2)), np.min(np.abs(curvatures(mean, size)), axis=0)
+    cloud = curvatures(np.tensordot(low.scores.mean(axis=0), low.patterns, 1), size)[0]
     for index, port in enumerate(ports):
-        if (rim := rim_of(regions, index)).any():
-            peaks = heights[:, port].max(axis=1)
-            plausible = (peaks < 1.5 * heights[:, rim].max(axis=1)) | (blobs[:, port].max(axis=1) < COMPACT * peaks)
-            for pattern in np.flatnonzero(~plausible | (len(by_port[index]) == 0)):
-                background[pattern, port] = background[pattern, rim].mean()
-    return LowRank(low.scores @ spread, background)
+        rim, peak = rim_of(regions, index), heights[port].max()
+        compact = blobs[port].max() > max(COMPACT * peak, 0.05 * cloud[port].max())
+        if rim.any() and (not len(by_port[index]) or (compact and peak > 1.5 * heights[rim].max())):
+            background[:, port] = background[:, rim].mean(axis=1, keepdims=True)
+    return LowRank(scores, background)
 
 
 def _shapes(clouds: Array, port: Array, noise: Noise) -> Array:

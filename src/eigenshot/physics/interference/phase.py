@@ -165,9 +165,8 @@ def _reference(given: int | tuple[float, float] | None, shares: Array, centres: 
 
 def _exchange(readout: Readout, fraction: Array, errors: Array) -> bool:
     """Whether the fraction varies beyond what noise and the background's changes could make it."""
-    number = readout.populations.number[readout.filled]
-    backgrounds = readout.background.scores[readout.filled] / number[:, None]
-    design = np.column_stack([np.ones_like(number), backgrounds[:, : len(number) // 4]])
+    backgrounds = readout.background.scores[readout.filled, : len(fraction) // 4]
+    design = np.column_stack([np.ones_like(fraction), backgrounds])
     left = fraction - design @ np.linalg.lstsq(design / errors[:, None], fraction / errors)[0]
     scale = np.sqrt(len(left) / (len(left) - design.shape[1]))
     # A high quantile, so that a signal in part of a scan counts and a few wild shots don't.

@@ -10,6 +10,9 @@ from scipy import fft, ndimage
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.lowrank import LowRank, Noise, flat
 from eigenshot.physics.interference.ports import rim_of
+from eigenshot.physics.interference.view import blur
+
+CORE = 0.1  # of a port's mean height: further out are its wings
 
 
 @dataclass(frozen=True)
@@ -58,22 +61,50 @@ def count_atoms(stack: Array, background: LowRank, regions: Array, noise: Noise,
     excess = max(1.0, float(np.sum(left**2) / (len(left) * pixels * freedom * noise.variance)))
     low = LowRank.of(patches, 1.2 * excess * edge)
 
-    # Summing only the low-rank part of each image lets through only the noise that looks like a cloud.
-    sums = low.patterns.sum(axis=(2, 3))
-    counts = low.scores @ sums
+    smooth = blur(low.patterns[0] * np.sign(low.scores[:, 0].sum()), 1)
+    cores = masks & (smooth > CORE * smooth.max(axis=(1, 2), keepdims=True))
     energies = np.sum(flat(low.patterns) ** 2, axis=1)
-    boxes = np.eye(len(masks))[:, :, None, None] * masks
-    plain = excess * noise.of_filters(boxes)
-    covariance = excess * noise.of_filters(np.tensordot(sums.T / energies, low.patterns, 1))
-    covariance += plain * (len(energies) + 4 * len(background.patterns)) / len(stack)  # the patterns are noisy too
+    score_noise = excess * noise.of_filters(low.patterns) / np.outer(energies, energies)
+    sums, covariance = _sums(patches, low, np.stack([cores, masks & ~cores]), score_noise, noise, excess, len(background.patterns))
+    combination = _wings_from_cores(sums, covariance)
+    return Populations(
+        counts=sums @ combination,
+        covariance=combination.T @ covariance @ combination,
+        centres=centres + corners,
+        shifts=shifts,
+        coordinates=low.scores * np.sqrt(energies),
+        scatter=float(np.sqrt(np.median((np.diag(score_noise) * energies)[:3]))),
+    )
 
+
+def _sums(
+    patches: Array, low: LowRank, zones: Array, score_noise: Array, noise: Noise, excess: float, backgrounds: int
+) -> tuple[Array, Array]:
+    """Each shot's sums over `zones`, `(kinds, ports, rows, columns)`, side by side; and their covariance."""
+
+    def over_zones(images: Array) -> Array:
+        return np.hstack([np.einsum("sprc,prc->sp", images, zone.astype(images.dtype)) for zone in zones])
+
+    # Summing only the low-rank part of each image lets through only the noise that looks like a cloud.
+    parts = over_zones(low.patterns)
+    sums = low.scores @ parts
     # If the rest of a sum varies by more than its noise, the cloud has shapes that the patterns lack.
-    rest = patches.sum(axis=(2, 3)) - counts
-    trust = _beyond_noise(rest, np.diag(plain))
-    counts += trust * rest
-    covariance += np.diag(trust * np.diag(plain))
-    scatter = np.sqrt(excess * np.median(np.diag(noise.of_filters(low.patterns[:3])) / energies[:3]))
-    return Populations(counts, covariance, centres + corners, shifts, low.scores * np.sqrt(energies), float(scatter))
+    plain = excess * np.diag(noise.of_filters(np.concatenate(list(zones))))
+    rest = over_zones(patches) - sums
+    trust = _beyond_noise(rest, plain)
+    in_patterns = min(1, (len(parts) + 4 * backgrounds) / len(patches))
+    return sums + trust * rest, parts.T @ score_noise @ parts + np.diag(plain * np.maximum(trust, in_patterns))
+
+
+def _wings_from_cores(sums: Array, covariance: Array) -> Array:
+    """The matrix from sums over cores and wings to counts.
+
+    Wings hold few atoms in much noise, so they are taken to follow the core unless they clearly don't.
+    """
+    cores, wings = np.split(sums, 2, axis=1)
+    slopes = (np.sum(wings * cores, axis=0) / np.sum(cores**2, axis=0).clip(1e-300)).clip(0)
+    trust = _beyond_noise(wings - slopes * cores, np.split(np.diag(covariance), 2)[1])
+    return np.vstack([np.diag(1 + slopes * (1 - trust)), np.diag(trust)])
 
 
 def _local_offsets(clouds: Array, regions: Array, noise: Noise) -> Array:

@@ -67,6 +67,8 @@ def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, siz
     halo out. A blob without variation of its own is dropped as a bump in the background.
     """
     shape, reach = np.eye(2) * size**2, 2.2
+    relief = blur(mean, size / 5) - blur(mean, 3 * size)
+    centres = _merged(centres, shape, relief, 0.8)
     totals = cloud_totals(patterns, centres, size)
 
     def activity_of(mixes: Array) -> Array:
@@ -76,16 +78,16 @@ def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, siz
         _, distance, nearest = _nearest(centres, shape, mean.shape)
         outside = distance > min(reach, np.quantile(distance, 0.9))
         leaks, mixes = _exchanges(patterns, totals, outside, noise)
-        activity = activity_of(mixes[:, leaks <= 2 * leaks[0]])
+        activity = activity_of(mixes[:, leaks <= min(2 * leaks[0], leaks[0] + 0.02)])
         level = max(WING * activity.max(), 1.5 * np.quantile(activity[outside], 0.8))
         if activity[distance < 2].max() < 2 * level:
             break
-        centres = _merged(centres, activity, np.where(distance < 1.5, nearest, -1), level)
+        centres = _merged(centres, shape, activity * (activity > level), 0.55)
         offsets, distance, nearest = _nearest(centres, shape, mean.shape)
         weight = (activity - max(level, 0.1 * activity.max())).clip(0) * (distance < 2 * reach)
         shape = (offsets * weight[..., None]).reshape(-1, 2).T @ offsets.reshape(-1, 2) / weight.sum() + np.eye(2) / 4
         _, distance, nearest = _nearest(centres, shape, mean.shape)
-        reach = _reach(activity, np.where(nearest == nearest.flat[weight.argmax()], distance, -1), level, 5)
+        reach = _reach(activity, np.where(nearest == nearest.flat[weight.argmax()], distance, -1), level)
 
     _, distance, nearest = _nearest(centres, shape, mean.shape)
     outside = distance >= min(reach, np.quantile(distance, 0.9))
@@ -93,30 +95,31 @@ def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, siz
     inner = np.where(distance < 2, nearest, -1)
     floor = np.median(activity[outside])
     swings = ndimage.maximum(activity, inner, names) - floor
-    heights = ndimage.maximum(blur(mean, size / 4) - blur(mean, 3 * size), inner, names).clip(1e-30)
+    heights = ndimage.maximum(relief, inner, names).clip(1e-30)
     if swings.max() > 4 * floor:
         centres = centres[(swings > floor) & (swings / heights > 0.2 * (swings / heights)[swings.argmax()])]
     _, distance, nearest = _nearest(_in_reading_order(centres), shape, mean.shape)
     return np.asarray((nearest + 1) * (distance <= reach))
 
 
-def _merged(centres: Array, activity: Array, inner: Array, level: float) -> Array:
-    """Blobs with no dip in the activity between them are parts of one cloud, such as a ring."""
-    groups = np.arange(len(centres))
-    for blob, peak in enumerate(ndimage.maximum(activity, inner, groups)):
-        islands = ndimage.label(activity > max(0.55 * peak, level), np.ones((3, 3)))[0]
+def _merged(centres: Array, shape: Array, image: Array, dip: float) -> Array:
+    """Blobs are parts of one cloud, such as a ring, unless the image falls to `dip` of their height between them."""
+    _, distance, nearest = _nearest(centres, shape, image.shape)
+    groups, inner = np.arange(len(centres)), np.where(distance < 1, nearest, -1)
+    for blob, peak in enumerate(ndimage.maximum(image, inner, groups)):
+        islands = ndimage.label(image > dip * max(peak, 0), np.ones((3, 3)))[0]
         touched = inner[np.isin(islands, islands[inner == blob]) & (islands > 0) & (inner >= 0)]
         groups[np.isin(groups, groups[touched])] = groups[blob]
     return np.array([centres[groups == group].mean(axis=0) for group in np.unique(groups)])
 
 
-def _reach(activity: Array, distance: Array, level: float, most: float) -> float:
+def _reach(activity: Array, distance: Array, level: float) -> float:
     """The distance at which the activity has fallen to `level` nearly all round."""
-    for reach in np.arange(2.2, most, 0.2):
+    for reach in np.arange(2.2, 5, 0.2):
         ring = abs(distance - reach) < 0.25
         if ring.any() and np.quantile(activity[ring], 0.85) < level:
-            return float(reach)
-    return most
+            break
+    return float(reach) + 0.2  # too wide a region costs a little noise, too narrow a one much more
 
 
 def _in_reading_order(centres: Array) -> Array:
