@@ -44,14 +44,16 @@ def find_background(low: LowRank, regions: Array, noise: Noise, size: float, env
     background = mixed - np.tensordot(_amounts(mixed, shapes, noise), shapes, 1) if len(shapes) else mixed
     # Where the cloud's shape is unknown or did not fit, cloud is left in the background: use the rim's level.
     scores = low.scores @ spread
-    mean = np.tensordot(scores.mean(axis=0), background, 1)
+    usual = scores.mean(axis=0)
+    mean = np.tensordot(usual, background, 1)
     heights, blobs = abs(blur(mean, size / 2)), np.min(np.abs(curvatures(mean, size)), axis=0)
     cloud = curvatures(np.tensordot(low.scores.mean(axis=0), low.patterns, 1), size)[0]
     for index, port in enumerate(ports):
         rim, peak = rim_of(regions, index), heights[port].max()
         compact = blobs[port].max() > max(COMPACT * peak, 0.05 * cloud[port].max())
-        if rim.any() and (not len(by_port[index]) or (compact and peak > 1.5 * heights[rim].max())):
-            background[:, port] = background[:, rim].mean(axis=1, keepdims=True)
+        steady = usual @ usual * len(scores) > 0.5  # else the background averages out, and holds little cloud
+        if steady and rim.any() and (not len(by_port[index]) or (compact and peak > 1.5 * heights[rim].max())):
+            background[:, port] -= np.outer(usual / (usual @ usual), mean[port] - mean[rim].mean())
     return LowRank(scores, background)
 
 
@@ -60,7 +62,7 @@ def _shapes(clouds: Array, port: Array, noise: Noise) -> Array:
     if not len(clouds):
         return clouds
     energies, mixes = descending(clouds[:, port] @ clouds[:, port].T)
-    count = min(SHAPES_A_PORT, np.sum(energies > 4 * noise.edge(len(clouds), port.sum())))
+    count = min(SHAPES_A_PORT, np.sum(energies > 2.5 * noise.edge(len(clouds), port.sum())))
     return np.asarray(np.tensordot(mixes[:, :count].T, clouds, 1) * port)
 
 

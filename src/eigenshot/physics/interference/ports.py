@@ -41,7 +41,7 @@ def split_mixes(patterns: Array, totals: Array, outside: Array, noise: Noise) ->
     others = linalg.null_space(best.T)
     far = others.T @ patterns[:, outside]
     energies, mixes = descending(far @ far.T)
-    mixes, spread = others @ mixes, energies > 1.2 * noise.edge(len(patterns), outside.sum())
+    mixes, spread = others @ mixes, energies > 1.5 * noise.edge(len(patterns), outside.sum())
     return np.hstack([best, mixes[:, ~spread]]), mixes[:, spread]
 
 
@@ -56,7 +56,11 @@ def _exchanges(patterns: Array, totals: Array, outside: Array, noise: Noise) -> 
     """The mixes that conserve atoms, by the rising share of their energy that lies in `outside`."""
     conserving = linalg.null_space(totals[None])
     far, whole = (part @ part.T for part in (conserving.T @ patterns[:, outside], conserving.T @ flat(patterns)))
-    leaks, mixes = linalg.eigh(far + noise.edge(len(patterns), outside.sum()) * np.eye(len(far)), whole)
+    # Noise lies outside too. Its mean is taken off, and its scatter kept to rank faint mixes last.
+    energies, axes = descending(far)
+    usual = noise.variance * outside.sum()
+    energies = (energies - usual).clip(0) + noise.edge(len(patterns), outside.sum()) - usual
+    leaks, mixes = linalg.eigh(axes * energies @ axes.T, whole)
     return leaks, conserving @ (mixes / np.linalg.norm(mixes, axis=0))
 
 
