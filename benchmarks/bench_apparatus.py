@@ -62,7 +62,11 @@ def compare(seed):
     settings = draw(seed)
     run = es.simulate(**settings)
     result = es.phase(run.images)
-    return error(result.fraction, run.truth["fraction"]), error(box_sums(run, settings), run.truth["fraction"]), result
+    return (
+        error(result.fraction, run.truth["fraction"]),
+        error(box_sums(run, settings), run.truth["fraction"]),
+        result,
+    )
 
 
 def rows(first=1000):
@@ -70,6 +74,8 @@ def rows(first=1000):
     ours, boxes, trusted = np.array([(*errors, result.trusted) for *errors, result in outcomes]).T
     ratios = (ours / boxes)[trusted == 1]
     yield Row("Median error", np.median(ours), "", "box sums", np.median(boxes))
-    yield Row("Error that 9 in 10 stay below", np.quantile(ours, 0.9), "", "box sums", np.quantile(boxes, 0.9))
+    yield Row(
+        "Error that 9 in 10 stay below", np.quantile(ours, 0.9), "", "box sums", np.quantile(boxes, 0.9)
+    )
     yield Row("Worst trusted error, over that of box sums", ratios.max(), "")
     yield Row("Results that say they can't be trusted", 100 * np.mean(1 - trusted), "%")

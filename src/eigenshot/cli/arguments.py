@@ -16,6 +16,12 @@ from eigenshot.workflow.options import Options
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the results.")]
 Sources = Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help="A folder, a glob or files.")]
 Recipe = Annotated[Path | None, typer.Option(metavar="FILE", help="A recipe.toml. Options given here win.")]
+Scan = Annotated[str | None, typer.Option(metavar="NAME", help="The parameter that was scanned.")]
+Reference = Annotated[str | None, typer.Option(help="The reference port: its index, or ROW,COLUMN near it.")]
+Ports = Annotated[
+    list[str] | None,
+    typer.Option("--port", help='A port\'s region, once for each: "columns=[0,40]". Found by default.'),
+]
 
 
 def with_load_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -67,3 +73,12 @@ def parsed(name: str, text: Any, kind: type) -> Any:
         raise EigenshotError(
             f"--{name.replace('_', '-')} {text} can't be read: write it like \"a=1, b='text', c=[0,10]\""
         ) from error
+
+
+def interferometer(reference: str | None, ports: list[str] | None) -> dict[str, Any]:
+    """The options that say where the ports are, in the types that Python takes."""
+    place = parsed("reference", reference, list)
+    return {
+        "reference": place[0] if place and len(place) == 1 else place,
+        "ports": [parsed("port", port, dict) for port in ports] if ports else None,
+    }

@@ -103,4 +103,6 @@ def _linear_fit(t: Array, y: Array, cycles: float, decay: float) -> tuple[Array,
 
 def _slopes(t: Array, linear: Array, design: Array) -> Array:
     _, cosine, sine = linear
-    return np.column_stack([design, 2 * np.pi * t * (design[:, 1:] @ [sine, -cosine]), -t * (design[:, 1:] @ [cosine, sine])])
+    return np.column_stack(
+        [design, 2 * np.pi * t * (design[:, 1:] @ [sine, -cosine]), -t * (design[:, 1:] @ [cosine, sine])]
+    )

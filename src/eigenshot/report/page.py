@@ -122,3 +122,13 @@ def listed(items: Sequence[object]) -> str:
 
 def percent(share: float) -> str:
     return f"{share:.0%}" if 0.095 <= share < 0.995 else f"{100 * share:.{2 if share < 0.1 else 3}g}%"
+
+
+def with_error(value: float, error: float) -> str:
+    """The value to as many places as two digits of its error."""
+    if not 0 < error < np.inf:
+        return f"{value:.4g}"
+    places = 1 - int(np.floor(np.log10(error)))
+    if not -4 < places < 8:
+        return f"{value:.{int(np.clip(np.log10(abs(value) / error + 1) + 2, 2, 15))}g} ± {error:.2g}"
+    return f"{value:.{max(0, places)}f} ± {error:.{max(0, places)}f}"

@@ -1,19 +1,18 @@
 """`analyze`: the main job in one call."""
 
-from dataclasses import replace
 from typing import Any
 
-from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.physics.analysis import Analysis, analyse
-from eigenshot.separation.principal import FEWEST_SAMPLES
 from eigenshot.separation.threads import one_blas_thread
-from eigenshot.workflow.loading import Source, load
+from eigenshot.workflow.loading import Source
 from eigenshot.workflow.shots import shots_for
 
 
 @one_blas_thread()
-def analyze(shots: Shots | Source, *, n_components: int | None = None, method: str = "auto", table: Any = None) -> Analysis:
+def analyze(
+    shots: Shots | Source, *, n_components: int | None = None, method: str = "auto", table: Any = None
+) -> Analysis:
     """Find what varied between the shots.
 
     Args:

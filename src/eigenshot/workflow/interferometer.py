@@ -51,7 +51,14 @@ def phase(
     """
     number(1e-300, 1e300).check("period", period)
     number(1e-6, 1).check("visibility", visibility)
-    settings = {"scan": scan, "period": period, "visibility": visibility, "reference": reference, "ports": ports, "fit": fit}
+    settings = {
+        "scan": scan,
+        "period": period,
+        "visibility": visibility,
+        "reference": reference,
+        "ports": ports,
+        "fit": fit,
+    }
     shots = shots_for("phase", shots, table, settings)
     values, name = (None, "scan") if scan is None else _scan(shots, scan)
     result = read_fractions(shots, _drawn(shots, ports), reference)

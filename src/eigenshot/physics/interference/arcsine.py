@@ -15,7 +15,9 @@ def density(offset: ArrayLike, swing: ArrayLike, noise: ArrayLike) -> Array:
     swing = np.maximum(swing, 1e-12)
     first, last = (np.arccos(np.clip((offset + reach * noise) / swing, -1, 1)) for reach in (4.5, -4.5))
     misses = (offset - swing * np.cos(first + (last - first) * NODES)) / noise
-    gaussian = np.exp(-np.minimum(misses**2, 100) / 2).mean(axis=-1, keepdims=True) / (np.sqrt(2 * np.pi) * noise)
+    gaussian = np.exp(-np.minimum(misses**2, 100) / 2).mean(axis=-1, keepdims=True) / (
+        np.sqrt(2 * np.pi) * noise
+    )
     return np.asarray(gaussian * (last - first) / np.pi, float)[..., 0]
 
 
@@ -25,7 +27,9 @@ def fit_arcsine(values: Array, errors: Array) -> tuple[float, float, float]:
     spread = np.median(errors) + (high - low) * (0.02 + 8 / len(values) ** 2)
     edges, widths = np.array([low, high]), np.full(2, 1.5 * spread)
     for _ in range(3):  # each grid zooms in on the last one's peak
-        lows, highs = np.meshgrid(*(edge + width * np.linspace(-3, 3, 13) for edge, width in zip(edges, widths, strict=True)))
+        lows, highs = np.meshgrid(
+            *(edge + width * np.linspace(-3, 3, 13) for edge, width in zip(edges, widths, strict=True))
+        )
         grid = np.stack([lows.ravel(), highs.ravel()])
         middle, swing = grid.mean(axis=0)[:, None], np.diff(grid, axis=0).T / 2
         blurred = np.maximum(errors, widths.max() / 6)  # a grid can't resolve an edge sharper than its step
@@ -38,6 +42,8 @@ def fit_arcsine(values: Array, errors: Array) -> tuple[float, float, float]:
 
 def folded_phase(values: Array, errors: Array, middle: float, swing: float) -> tuple[Array, Array]:
     """The phase in [0, π], and an error that stays finite at the turning points."""
-    low, phase, high = (np.arccos(np.clip((values + side * errors - middle) / swing, -1, 1)) for side in (1, 0, -1))
+    low, phase, high = (
+        np.arccos(np.clip((values + side * errors - middle) / swing, -1, 1)) for side in (1, 0, -1)
+    )
     at_the_edge = np.sqrt(errors / swing / 2) * (abs(values - middle) > swing - errors)
     return phase, np.maximum((high - low) / 2, at_the_edge)

@@ -16,10 +16,14 @@ from eigenshot.separation.eigen import descending
 
 SHAPES_A_PORT = 8
 WINGS = 0.01  # of a pattern's energy
-COMPACT = 0.12  # least curvature over height: 0.3 for a round cloud, and under 0.1 for anything thrice as long
+COMPACT = (
+    0.12  # least curvature over height: 0.3 for a round cloud, and under 0.1 for anything thrice as long
+)
 
 
-def find_background(low: LowRank, regions: Array, noise: Noise, size: float, envelope: Array | None) -> LowRank:
+def find_background(
+    low: LowRank, regions: Array, noise: Noise, size: float, envelope: Array | None
+) -> LowRank:
     """The background of every shot.
 
     Args:
@@ -38,7 +42,9 @@ def find_background(low: LowRank, regions: Array, noise: Noise, size: float, env
     clouds = np.concatenate([np.tensordot(confined.T, low.patterns, 1), mixed[winged]])
     if len(clouds):  # until the phase is known, the size of the strongest variations stands in
         strongest = clouds[np.argsort(-np.linalg.norm(flat(clouds), axis=1))[:2]]
-        clouds = np.concatenate([clouds, [np.linalg.norm(strongest, axis=0) if envelope is None else envelope]])
+        clouds = np.concatenate(
+            [clouds, [np.linalg.norm(strongest, axis=0) if envelope is None else envelope]]
+        )
     by_port = [_shapes(clouds, port, noise) for port in ports]
     shapes = np.concatenate(by_port)
     background = mixed - np.tensordot(_amounts(mixed, shapes, noise), shapes, 1) if len(shapes) else mixed
@@ -52,7 +58,11 @@ def find_background(low: LowRank, regions: Array, noise: Noise, size: float, env
         rim, peak = rim_of(regions, index), heights[port].max()
         compact = blobs[port].max() > max(COMPACT * peak, 0.05 * cloud[port].max())
         steady = usual @ usual * len(scores) > 0.5  # else the background averages out, and holds little cloud
-        if steady and rim.any() and (not len(by_port[index]) or (compact and peak > 1.5 * heights[rim].max())):
+        if (
+            steady
+            and rim.any()
+            and (not len(by_port[index]) or (compact and peak > 1.5 * heights[rim].max()))
+        ):
             background[:, port] -= np.outer(usual / (usual @ usual), mean[port] - mean[rim].mean())
     return LowRank(scores, background)
 
@@ -82,9 +92,13 @@ def _amounts(mixed: Array, shapes: Array, noise: Noise) -> Array:
         weights = weight.ravel()[useful]
         weighted = basis[:, useful].conj() * weights / np.sqrt(own_noise)[:, None]
         energies, axes = descending((weighted @ basis[:, useful].T).real / np.sqrt(own_noise))
-        bias = weights @ floor.ravel()[useful] + 1e-300  # left in, the shapes' own noise would shrink the amounts
+        bias = (
+            weights @ floor.ravel()[useful] + 1e-300
+        )  # left in, the shapes' own noise would shrink the amounts
         inverse = axes / np.maximum(energies - bias, bias) @ axes.T
         amounts = (target[:, useful] @ weighted.T).real @ inverse / np.sqrt(own_noise)
         left = np.mean(abs(target - amounts @ basis) ** 2, axis=0).reshape(floor.shape)
-        weight = twice / (ndimage.uniform_filter(left, 3, mode=("wrap", "mirror")) + floor * np.mean(taper**2))
+        weight = twice / (
+            ndimage.gaussian_filter(left, 0.45, mode=("wrap", "mirror")) + floor * np.mean(taper**2)
+        )
     return amounts

@@ -6,9 +6,9 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
+from eigenshot.imaging.shots import Run
 from eigenshot.physics.interference.arcsine import STRAY, density
 from eigenshot.physics.interference.phase import CLEAR, LEAST_SWING, Phase
-from eigenshot.imaging.shots import Run
 from eigenshot.progress import announce
 from eigenshot.result import Result
 
@@ -104,14 +104,24 @@ def _posterior(x: Array, values: Array, errors: Array) -> Array:
     middle = np.median(values)
     power = (values - middle) ** 2
     centre = np.average(x, weights=power)
-    guess = [centre, np.log(2 * np.average((x - centre) ** 2, weights=power) + 1e-3) / 2, np.log(abs(values - middle).max()), middle, -3]
+    guess = [
+        centre,
+        np.log(2 * np.average((x - centre) ** 2, weights=power) + 1e-3) / 2,
+        np.log(abs(values - middle).max()),
+        middle,
+        -3,
+    ]
     walkers = (guess + rng.standard_normal((WALKERS, 5)) * [0.2, 0.3, 0.2, 0.01, 1]).clip(LOWER, UPPER)
 
     def log_likelihood(parameters: Array, blur: float) -> Array:
         best, width, peak, middle, scatter = parameters.clip(LOWER, UPPER).T[:, :, None]
         swing = np.exp(peak - ((x - best) / np.exp(width)) ** 2 / 2)
         # The scatter also covers an envelope that is not quite Gaussian, in its wings as at its peak.
-        noise = np.sqrt(errors**2 + (np.exp(2 * scatter) + blur**2) * swing * np.exp(peak) + (0.1 * blur * np.exp(peak)) ** 2)
+        noise = np.sqrt(
+            errors**2
+            + (np.exp(2 * scatter) + blur**2) * swing * np.exp(peak)
+            + (0.1 * blur * np.exp(peak)) ** 2
+        )
         logs = np.log(density(values - middle, swing, noise) + STRAY).sum(axis=1)
         return np.where(((parameters >= LOWER) & (parameters <= UPPER)).all(axis=1), logs, -np.inf)
 
@@ -122,7 +132,9 @@ def _posterior(x: Array, values: Array, errors: Array) -> Array:
             logs = log_likelihood(walkers, blur)
             stuck = logs < logs.max() - 15
             walkers[stuck], logs[stuck] = walkers[logs.argmax()], logs.max()
-        jumps = (walkers[rng.permutation(WALKERS)] - walkers[rng.permutation(WALKERS)]) * rng.uniform(0.1, 0.9, (WALKERS, 1))
+        jumps = (walkers[rng.permutation(WALKERS)] - walkers[rng.permutation(WALKERS)]) * rng.uniform(
+            0.1, 0.9, (WALKERS, 1)
+        )
         trials = walkers + jumps + 1e-5 * rng.standard_normal(walkers.shape)
         trial_logs = log_likelihood(trials, blur)
         taken = trial_logs - logs > -rng.exponential(size=WALKERS)

@@ -63,7 +63,7 @@ def differential_phase(a: ArrayLike, b: ArrayLike) -> DifferentialPhase:
     reaches = [_reach(pairs, fitted, least, side) for side in (-1, 1)]
     return DifferentialPhase(
         value=float(fitted[0]),
-        error=float(max(np.mean(reaches), max(reaches) * (min(reaches) < max(reaches) / 3))),
+        error=sum(reaches) / 2 if 0.01 < fitted[0] < np.pi - 0.01 else max(reaches),
         offsets=centre + scale * fitted[1:3],
         amplitudes=scale * fitted[3:5],
         noise=scale * np.exp(fitted[5:]),
@@ -92,7 +92,12 @@ def _fit(pairs: Array, start: Array, free: slice) -> tuple[Array, float]:
 
 def _cost(pairs: Array, parameters: Array, phases: Array) -> tuple[float, Array]:
     """The negative log-likelihood and its gradient."""
-    angle, offsets, amplitudes, noise = parameters[0], parameters[1:3], parameters[3:5], np.exp(parameters[5:])
+    angle, offsets, amplitudes, noise = (
+        parameters[0],
+        parameters[1:3],
+        parameters[3:5],
+        np.exp(parameters[5:]),
+    )
     waves = np.cos([phases, phases + angle])
     misses = ((pairs - offsets).T[:, :, None] - (amplitudes[:, None] * waves)[:, None]) / noise[:, None, None]
     squares = misses**2

@@ -37,7 +37,9 @@ class Noise:
     def spectrum(self, shape: tuple[int, ...]) -> Array:
         """The power at each frequency of `rfft2`. It is the pixel variance if the noise is white."""
         lags = np.arange(-REACH, REACH + 1)
-        rows, columns = (np.exp(2j * np.pi * np.outer(f, lags)) for f in (fft.fftfreq(shape[0]), fft.rfftfreq(shape[1])))
+        rows, columns = (
+            np.exp(2j * np.pi * np.outer(f, lags)) for f in (fft.fftfreq(shape[0]), fft.rfftfreq(shape[1]))
+        )
         return np.asarray((rows @ self.covariance @ columns.T).real.clip(0.05 * self.variance))
 
     def of_filters(self, filters: Array) -> Array:
@@ -67,7 +69,9 @@ class LowRank:
         if len(matrix) <= 400:
             energies, scores = descending(matrix @ matrix.T)
         else:  # a fixed sketch keeps the cost linear in the shots
-            sketch = matrix @ (matrix.T @ (matrix @ np.random.default_rng(0).standard_normal((matrix.shape[1], 200))))
+            sketch = matrix @ (
+                matrix.T @ (matrix @ np.random.default_rng(0).standard_normal((matrix.shape[1], 200)))
+            )
             basis = np.linalg.qr(sketch)[0]
             reduced = basis.T @ matrix
             energies, mixes = descending(reduced @ reduced.T)
@@ -76,7 +80,9 @@ class LowRank:
         if edge is None:
             low, middle = np.sqrt(np.quantile(energies, [0.1, 0.5]))
             edge = (middle + 2 * (middle - low)) ** 2
-        rank = np.clip(np.sum(energies > max(edge, 1e-11 * energies[0])), 1, min(MOST_PATTERNS, 2 * len(stack) // 3))
+        rank = np.clip(
+            np.sum(energies > max(edge, 1e-11 * energies[0])), 1, min(MOST_PATTERNS, 2 * len(stack) // 3)
+        )
         return cls(scores[:, :rank], (scores[:, :rank].T @ matrix).reshape(rank, *stack.shape[1:]))
 
     def residuals(self, stack: Array) -> tuple[Array, float]:

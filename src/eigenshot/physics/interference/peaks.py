@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy import ndimage
@@ -15,6 +16,8 @@ from eigenshot.result import Result
 from eigenshot.separation.blocks import Blocks, spans
 from eigenshot.separation.threads import each
 
+Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
 
 def _gaussian(q: Array) -> tuple[Array, Array]:
     profile = np.exp(-np.minimum(q, 100) / 2)
@@ -27,7 +30,7 @@ def _thomas_fermi(q: Array) -> tuple[Array, Array]:
 
 
 # The profile and its derivative against the squared distance q in radii, its area, and its radius over its rms width.
-MODELS: dict[str, tuple[Callable[[Array], tuple[Array, Array]], float, float]] = {
+MODELS: dict[str, tuple[Profile, float, float]] = {
     "gaussian": (_gaussian, 2 * np.pi, 1.0),
     "thomas-fermi": (_thomas_fermi, 2 * np.pi / 5, np.sqrt(7)),
 }
@@ -76,7 +79,9 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
     else:
         places = (centres + 0.5) / view.step - 0.5
     if not len(places):
-        raise EigenshotError("no cloud stands out in the mean image, so there is nothing to fit: check the shots")
+        raise EigenshotError(
+            "no cloud stands out in the mean image, so there is nothing to fit: check the shots"
+        )
     seeds = np.ones(view.of(mean).shape, bool)
     seeds[*places.round().astype(int).clip(0, np.array(seeds.shape) - 1).T] = False
     near = ndimage.distance_transform_edt(seeds) < 6 * size / view.step
@@ -84,19 +89,24 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
 
     heights = view.of(mean)[~seeds].mean() * np.ones(len(places))
     fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
-    for _ in range(4):  # the shape with the ports' places held, then each place with the shape held
-        fitted, _, left = _least_squares(view.of(mean)[near][None], points, places, fitted, profile)
-        for port in range(len(places)):
-            slopes = _model(fitted[:, [*range(6), 6 + port]], points, places[[port]], profile)[1][0, :2]
-            places[port] += np.linalg.lstsq(slopes.T, left[0])[0].clip(-1, 1)
-
     images = view.gather(blocks)[:, near]
+    # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
+    for some in [view.of(mean)[near][None]] * 3 + [images[:: len(images) // 16 + 1]] * 2:
+        trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)
+        places += _place_step(trial, left, points, places, profile)
+        fitted = np.median(trial, axis=0, keepdims=True)
+
     pieces = spans(len(images), len(points) * (6 + len(places)))
-    fits = each(lambda piece: _least_squares(images[piece], points, places, fitted.repeat(len(images[piece]), 0), profile), pieces)
+    fits = each(
+        lambda piece: _least_squares(
+            images[piece], points, places, fitted.repeat(len(images[piece]), 0), profile
+        ),
+        pieces,
+    )
     fitted, converged, left = (np.concatenate(parts) for parts in zip(*fits, strict=True))
 
     a, b, c = fitted[:, 2:5].T
-    curvatures, axes = np.linalg.eigh(np.moveaxis([[a * a, a * b], [a * b, b * b + c * c]], -1, 0))
+    curvatures, axes = np.linalg.eigh(np.array([[a * a, a * b], [a * b, b * b + c * c]]).T)
     radii = view.step / np.sqrt(curvatures.clip(1e-12))
     residual = np.full(near.shape, np.nan, np.float32)
     residual[near] = np.sqrt(np.mean(left**2, axis=0))
@@ -113,7 +123,7 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
     )
 
 
-def _model(parameters: Array, points: Array, places: Array, profile: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, Array]:
+def _model(parameters: Array, points: Array, places: Array, profile: Profile) -> tuple[Array, Array]:
     """Images and their derivatives. The parameters are the shift, a, b, c, the offset and the heights.
 
     The squared distance from a centre is q = (a × row + b × column)² + (c × column)².
@@ -132,8 +142,25 @@ def _model(parameters: Array, points: Array, places: Array, profile: Callable[[A
     return offset + np.sum(slopes[:, 6:] * np.moveaxis(columns[6:], 0, 1), axis=1), slopes
 
 
+def _place_step(fitted: Array, left: Array, points: Array, places: Array, profile: Profile) -> Array:
+    """A Gauss-Newton step for the ports' places, with each image's own parameters projected out."""
+    own = _model(fitted, points, places, profile)[1]
+    singles = (
+        _model(fitted[:, [*range(6), 6 + port]], points, places[[port]], profile)
+        for port in range(len(places))
+    )
+    moves = np.concatenate([slopes[:, :2] for _, slopes in singles], axis=1)
+    moves -= moves @ np.linalg.pinv(own) @ own
+    step = (
+        np.linalg.lstsq(np.hstack(list(moves)).T, left.ravel(), rcond=1e-3)[0]
+        if len(places) > 1
+        else np.zeros(2)
+    )
+    return np.asarray(step.reshape(-1, 2).clip(-1, 1))
+
+
 def _least_squares(
-    images: Array, points: Array, places: Array, start: Array, profile: Callable[[Array], tuple[Array, Array]]
+    images: Array, points: Array, places: Array, start: Array, profile: Profile
 ) -> tuple[Array, Array, Array]:
     """Levenberg-Marquardt on many images at once: the parameters, which converged, and the residuals."""
     fitted, damping = start.copy(), np.full(len(images), 1e-2)
@@ -145,7 +172,9 @@ def _least_squares(
         diagonal += damping[active, None] * diagonal + 1e-30
         step = np.linalg.solve(curvature, slopes @ left[active, :, None])[..., 0]
         values, trial_slopes = _model(fitted[active] + step, points, places, profile)
-        before, after = (np.sum(np.square(each, dtype=float), axis=1) for each in (left[active], images[active] - values))
+        before, after = (
+            np.sum(np.square(each, dtype=float), axis=1) for each in (left[active], images[active] - values)
+        )
         better = after < before
         fitted[active[better]] += step[better]
         left[active[better]] = (images[active] - values)[better]

@@ -19,7 +19,7 @@ from eigenshot.separation.blocks import spread
 FEWEST_SHOTS = 10
 CLEAR = 2.5  # times its error that the fraction must vary by
 LEAST_SWING = 0.002  # rms: below it, a varying fraction may be the method's own doing
-BACKGROUND_DOUBT = 0.05  # the part of the background under the ports that may have been misjudged
+BACKGROUND_DOUBT = 0.02  # the part of the background under the ports that may have been misjudged
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -125,9 +125,11 @@ def with_phase(result: Phase, period: float | None, visibility: float | None) ->
         return result
     read = np.isfinite(result.fraction)
     values, errors, fringe, doubts = result.fraction[read], result.fraction_error[read], None, result.doubts
+    covered = False  # whether a scan went through the whole fringe
     if result.scan is not None:
         known = read & np.isfinite(result.scan)
         fringe = fit_fringe(result.scan[known], result.fraction[known], period)
+        covered = fringe.significant and fringe.period < np.ptp(result.scan[known])
     if result.full_circle:
         return replace(result, fringe=fringe)
 
@@ -137,7 +139,7 @@ def with_phase(result: Phase, period: float | None, visibility: float | None) ->
         middle, swing, swing_error = fringe.offset, fringe.amplitude, fringe.amplitude_error
     else:  # phase noise would wash out a fringe's amplitude, but not the edges of the histogram
         middle, swing, swing_error = fit_arcsine(values, errors)
-        if not (fringe and fringe.significant and fringe.amplitude > 0.7 * swing and fringe.period < np.ptp(result.scan[known])):  # type: ignore[index]
+        if not covered or not fringe or fringe.amplitude < 0.7 * swing:
             doubts += _arcsine_doubts(values, errors, middle, swing)
     phase, phase_error = folded_phase(result.fraction, result.fraction_error, middle, swing)
     return replace(
@@ -156,10 +158,12 @@ def _reference(given: int | tuple[float, float] | None, shares: Array, centres: 
     """The user's choice, or the first of the ports whose share swings most."""
     if given is None:
         return int(np.argmax(shares.std(axis=0) > 0.9 * shares.std(axis=0).max()))
-    if np.shape(given) == (2,):
+    if np.shape(given) == (2,) and np.asarray(given).dtype.kind in "iuf":
         return int(np.linalg.norm(centres - given, axis=1).argmin())
     if not isinstance(given, int | np.integer) or not 0 <= given < len(centres):
-        raise EigenshotError(f"reference is {given!r}: give a port from 0 to {len(centres) - 1}, or a row and a column")
+        raise EigenshotError(
+            f"reference is {given!r}: give a port from 0 to {len(centres) - 1}, or a row and a column"
+        )
     return int(given)
 
 
@@ -220,7 +224,9 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
     # The sign can't be known. By our rule the phase across the reference port grows along the frame.
     slopes = [np.sum((own * fringe * np.roll(fringe, 1, axis).conj()).imag) for axis in (0, 1)]
     sign = np.sign(max(slopes, key=abs)) or 1.0
-    strengths = np.array([abs(fringe[readout.regions == name]).max() for name in range(1, readout.regions.max() + 1)])
+    strengths = np.array(
+        [abs(fringe[readout.regions == name]).max() for name in range(1, readout.regions.max() + 1)]
+    )
     visible = abs(fringe) > 0.15 * np.r_[np.inf, strengths][readout.regions]
     result = replace(
         result,
@@ -230,11 +236,15 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
         middle=float(middle),
         visibility=float(2 * swing),
         visibility_error=_visibility_error(result, swing, max(1, misfit) * np.linalg.norm(inverse[1])),
-        phase_map=readout.view.in_frame(np.where(visible, sign * np.angle(fringe), np.nan).astype(np.float32), np.nan),
+        phase_map=readout.view.in_frame(
+            np.where(visible, sign * np.angle(fringe), np.nan).astype(np.float32), np.nan
+        ),
     )
     if misfit > 2:  # the contrast itself varies, which the phase does not tell
         return result
-    fraction_error = np.hypot(swing * np.sin(circle.phase - zero) * circle.error, errors * np.sqrt(3 / len(errors)))
+    fraction_error = np.hypot(
+        swing * np.sin(circle.phase - zero) * circle.error, errors * np.sqrt(3 / len(errors))
+    )
     return replace(
         result,
         shares=spread(smooth, read),

@@ -40,11 +40,15 @@ class Populations:
         return np.asarray(self.counts.sum(axis=1))
 
     def share_error(self, port: int) -> Array:
-        slopes = (np.eye(self.counts.shape[1])[port] - (self.counts[:, port] / self.number)[:, None]) / self.number[:, None]
+        slopes = (
+            np.eye(self.counts.shape[1])[port] - (self.counts[:, port] / self.number)[:, None]
+        ) / self.number[:, None]
         return np.asarray(np.sqrt(np.sum(slopes @ self.covariance * slopes, axis=1).clip(0)))
 
 
-def count_atoms(stack: Array, background: LowRank, regions: Array, noise: Noise, envelope: Array | None) -> Populations:
+def count_atoms(
+    stack: Array, background: LowRank, regions: Array, noise: Noise, envelope: Array | None
+) -> Populations:
     """`envelope` is the clouds' shape, where dephasing makes the mean image lopsided."""
     clouds = stack - np.tensordot(background.scores, background.patterns, 1)
     patches, corners = _cut_out(clouds, regions)
@@ -65,7 +69,9 @@ def count_atoms(stack: Array, background: LowRank, regions: Array, noise: Noise,
     cores = masks & (smooth > CORE * smooth.max(axis=(1, 2), keepdims=True))
     energies = np.sum(flat(low.patterns) ** 2, axis=1)
     score_noise = excess * noise.of_filters(low.patterns) / np.outer(energies, energies)
-    sums, covariance = _sums(patches, low, np.stack([cores, masks & ~cores]), score_noise, noise, excess, len(background.patterns))
+    sums, covariance = _sums(
+        patches, low, np.stack([cores, masks & ~cores]), score_noise, noise, excess, len(background.patterns)
+    )
     combination = _wings_from_cores(sums, covariance)
     return Populations(
         counts=sums @ combination,
@@ -78,7 +84,13 @@ def count_atoms(stack: Array, background: LowRank, regions: Array, noise: Noise,
 
 
 def _sums(
-    patches: Array, low: LowRank, zones: Array, score_noise: Array, noise: Noise, excess: float, backgrounds: int
+    patches: Array,
+    low: LowRank,
+    zones: Array,
+    score_noise: Array,
+    noise: Noise,
+    excess: float,
+    backgrounds: int,
 ) -> tuple[Array, Array]:
     """Each shot's sums over `zones`, `(kinds, ports, rows, columns)`, side by side; and their covariance."""
 
@@ -93,7 +105,9 @@ def _sums(
     rest = over_zones(patches) - sums
     trust = _beyond_noise(rest, plain)
     in_patterns = min(1, (len(parts) + 4 * backgrounds) / len(patches))
-    return sums + trust * rest, parts.T @ score_noise @ parts + np.diag(plain * np.maximum(trust, in_patterns))
+    return sums + trust * rest, parts.T @ score_noise @ parts + np.diag(
+        plain * np.maximum(trust, in_patterns)
+    )
 
 
 def _wings_from_cores(sums: Array, covariance: Array) -> Array:
@@ -125,7 +139,10 @@ def _beyond_noise(values: Array, variance: Array | float) -> Array:
 def _cut_out(images: Array, regions: Array) -> tuple[Array, Array]:
     """Each port in a patch of its own, `(images, ports, rows, columns)`, and the patches' corners."""
     boxes = ndimage.find_objects(regions)
-    shape = [fft.next_fast_len(max(box[axis].stop - box[axis].start for box in boxes) + 2, real=True) for axis in (0, 1)]
+    shape = [
+        fft.next_fast_len(max(box[axis].stop - box[axis].start for box in boxes) + 2, real=True)
+        for axis in (0, 1)
+    ]
     patches = np.zeros((len(images), len(boxes), *shape), np.float32)
     for port, box in enumerate(boxes):
         mask = regions[box] == port + 1
@@ -155,5 +172,7 @@ def _moved(patches: Array, shifts: Array) -> Array:
     rows, columns = patches.shape[-2:]
     spectra = fft.rfft2(patches)
     spectra *= np.exp(-2j * np.pi * shifts[:, :1] * fft.fftfreq(rows))[:, None, :, None].astype(spectra.dtype)
-    spectra *= np.exp(-2j * np.pi * shifts[:, 1:] * fft.rfftfreq(columns))[:, None, None].astype(spectra.dtype)
+    spectra *= np.exp(-2j * np.pi * shifts[:, 1:] * fft.rfftfreq(columns))[:, None, None].astype(
+        spectra.dtype
+    )
     return np.asarray(fft.irfft2(spectra, (rows, columns)))

@@ -55,7 +55,9 @@ def cloud_totals(patterns: Array, centres: Array, size: float) -> Array:
 def _exchanges(patterns: Array, totals: Array, outside: Array, noise: Noise) -> tuple[Array, Array]:
     """The mixes that conserve atoms, by the rising share of their energy that lies in `outside`."""
     conserving = linalg.null_space(totals[None])
-    far, whole = (part @ part.T for part in (conserving.T @ patterns[:, outside], conserving.T @ flat(patterns)))
+    far, whole = (
+        part @ part.T for part in (conserving.T @ patterns[:, outside], conserving.T @ flat(patterns))
+    )
     # Noise lies outside too. Its mean is taken off, and its scatter kept to rank faint mixes last.
     energies, axes = descending(far)
     usual = noise.variance * outside.sum()
@@ -89,7 +91,9 @@ def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, siz
         centres = _merged(centres, shape, activity * (activity > level), 0.55)
         offsets, distance, nearest = _nearest(centres, shape, mean.shape)
         weight = (activity - max(level, 0.1 * activity.max())).clip(0) * (distance < 2 * reach)
-        shape = (offsets * weight[..., None]).reshape(-1, 2).T @ offsets.reshape(-1, 2) / weight.sum() + np.eye(2) / 4
+        shape = (offsets * weight[..., None]).reshape(-1, 2).T @ offsets.reshape(
+            -1, 2
+        ) / weight.sum() + np.eye(2) / 4
         _, distance, nearest = _nearest(centres, shape, mean.shape)
         reach = _reach(activity, np.where(nearest == nearest.flat[weight.argmax()], distance, -1), level)
 

@@ -55,7 +55,9 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
     noise = _noise(low, stack)
     size /= view.step
     if drawn is None:
-        regions = grow_regions(centres - [span.start for span in box], view.of(mean), low.patterns, noise, size)
+        regions = grow_regions(
+            centres - [span.start for span in box], view.of(mean), low.patterns, noise, size
+        )
     else:
         regions = regions[box]
     if regions.max() < 2:
@@ -65,11 +67,17 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
         background = find_background(low, regions, noise, size, envelope)
         found = count_atoms(stack, background, regions, noise, envelope)
         filled = found.number > max(5 * np.sqrt(found.covariance.sum()), 0.03 * np.median(found.number), 0)
-        circle = fit_circle(found.coordinates[filled], found.number[filled], found.scatter) if filled.sum() > 8 else None
+        circle = (
+            fit_circle(found.coordinates[filled], found.number[filled], found.scatter)
+            if filled.sum() > 8
+            else None
+        )
         fringe = None
         if circle:
             number = found.number[filled] / found.number[filled].mean()
-            design = np.hstack([harmonics(circle.phase) * number[:, None], _varying(background.scores[filled], number)])
+            design = np.hstack(
+                [harmonics(circle.phase) * number[:, None], _varying(background.scores[filled], number)]
+            )
             _, cosine, sine = np.tensordot(np.linalg.pinv(design)[:3] @ low.scores[filled], low.patterns, 1)
             fringe = cosine - 1j * sine
         return Readout(view, regions, background, found, filled, circle, fringe)

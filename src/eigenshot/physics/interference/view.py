@@ -34,7 +34,9 @@ def curvatures(images: Array, width: float) -> tuple[Array, Array]:
 
     The first is large only on a compact blob. On the ridge of a halo or a fringe it is near 0.
     """
-    smooth = np.pad(blur(images, width), [(0, 0)] * (images.ndim - 2) + [(1, 1)] * 2, "reflect", reflect_type="odd")
+    smooth = np.pad(
+        blur(images, width), [(0, 0)] * (images.ndim - 2) + [(1, 1)] * 2, "reflect", reflect_type="odd"
+    )
     down, across = np.diff(smooth, 2, axis=-2)[..., 1:-1], np.diff(smooth, 2, axis=-1)[..., 1:-1, :]
     twist = (smooth[..., 2:, 2:] - smooth[..., 2:, :-2] - smooth[..., :-2, 2:] + smooth[..., :-2, :-2]) / 4
     middle, half = -(down + across) / 2, np.sqrt((down - across) ** 2 / 4 + twist**2)
@@ -70,7 +72,9 @@ class View:
         """The narrower view of these points of the whole view and a margin, and its box within the whole."""
         margin = MARGIN * size / self.step
         inner = tuple(
-            slice(max(0, int(along.min() - margin)), min(span.stop // self.step, int(along.max() + margin) + 1))
+            slice(
+                max(0, int(along.min() - margin)), min(span.stop // self.step, int(along.max() + margin) + 1)
+            )
             for along, span in zip(points.T, self.box, strict=True)
         )
         rows, columns = (slice(self.step * span.start, self.step * span.stop) for span in inner)
@@ -81,7 +85,9 @@ class View:
 
     def gather(self, blocks: Blocks) -> Array:
         pieces = spans(blocks.samples, blocks.features)
-        return np.concatenate(each(lambda piece: self.of(blocks.read(piece).reshape(-1, *self.frame)), pieces))
+        return np.concatenate(
+            each(lambda piece: self.of(blocks.read(piece).reshape(-1, *self.frame)), pieces)
+        )
 
     def in_frame(self, image: Array, outside: float) -> Array:
         """An image of this view, put back into the whole frame."""

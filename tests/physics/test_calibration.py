@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from helpers import assert_same
+
+import eigenshot as es
+
+
+def scanned(best, peak=0.9, seed=0):
+    rng = np.random.default_rng(seed)
+    times = rng.permutation(np.repeat(np.linspace(119, 121, 11), rng.integers(4, 14, 11)))
+    contrast = peak * np.exp(-(((times - best) / 0.3) ** 2) / 2)
+    return es.simulate(len(times), visibility=contrast, halo_noise=0.2, seed=seed).images, times
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_best_time_of_a_shuffled_uneven_scan(seed, tmp_path):
+    result = es.calibrate(*scanned(120.13, seed=seed))
+    assert result.inside and abs(result.best - 120.13) < 3.5 * result.best_error < 0.03
+    assert result.width == pytest.approx(0.3, rel=0.1)
+    assert result.variances[0] == 0 < result.variances[6]
+    assert_same(es.open(result.save(tmp_path)), result)
+
+
+def test_a_best_time_outside_the_scan_is_marked():
+    result = es.calibrate(*scanned(121.25))
+    assert result.detected and not result.inside
+    assert abs(result.best - 121.25) < 3 * result.best_error < 0.6
+
+
+def test_no_interference_gives_no_best_time():
+    result = es.calibrate(*scanned(120, peak=0))
+    assert not result.detected and np.isnan(result.best) and not result.variances.any()
+    assert "No interference" in result._repr_html_()
+
+
+def test_two_times_are_too_few():
+    with pytest.raises(es.EigenshotError, match="at least 3"):
+        es.calibrate(es.simulate(12).images, [1, 2] * 6)
