@@ -12,7 +12,7 @@ def fitted_fractions(run, radii):
     """Started from the true geometry."""
 
     def clouds(grid, row, column, across, along, offset, *heights):
-        places = run.port_centres + [row, column]
+        places = np.add(run.port_centres, [row, column])
         squares = [((grid[0] - y) / across) ** 2 + ((grid[1] - x) / along) ** 2 for y, x in places]
         return offset + np.dot(heights, np.maximum(1 - np.array(squares), 0) ** 1.5)
 

@@ -18,3 +18,7 @@ from .workflow.separate import ica as ica
 from .workflow.separate import pca as pca
 from .workflow.separate import stability as stability
 from .workflow.storage import open as open
+from .separation import measures as measures
+from .separation.convolutive import ConvolutiveSeparation as ConvolutiveSeparation
+from .separation.convolutive import iva as iva
+from .workflow.separate import whiten as whiten

@@ -6,7 +6,7 @@ from eigenshot.imaging.shots import Run, Shots
 from eigenshot.progress import announce
 from eigenshot.result import Result
 from eigenshot.separation.decomposition import Decomposition
-from eigenshot.separation.independent import independent_components
+from eigenshot.separation.independent import FEWEST_SAMPLES_A_SOURCE, independent_components
 from eigenshot.separation.principal import principal_components
 from eigenshot.separation.stability import Stability, stability_of
 from eigenshot.separation.whitening import whitened
@@ -36,8 +36,9 @@ def analyse(shots: Shots, n_components: int | None, method: str) -> Analysis:
     announce("Finding the principal components")
     pca = principal_components(shots.blocks, n_components)
     announce("Finding the independent components")
-    affordable = min(max(2, shots.blocks.samples // SHOTS_A_COMPONENT), MOST_INDEPENDENT)
-    ica = independent_components(whitened(pca, n_components or affordable), method)
+    samples = shots.blocks.samples
+    affordable = min(max(2, samples // SHOTS_A_COMPONENT), MOST_INDEPENDENT)
+    ica = independent_components(whitened(pca, min(n_components or affordable, samples // FEWEST_SAMPLES_A_SOURCE)), method)
     announce("Testing their stability")
     return Analysis(
         pca=pca, ica=ica, pca_stability=stability_of(pca), ica_stability=stability_of(ica), run=shots.run

@@ -31,6 +31,10 @@ class Decomposition(Result):
         spectrum: The variances of all principal components that were computed.
         noise_floor: The largest variance that noise alone would give. NaN if it was not estimated.
         total_variance: Summed over pixels or channels.
+        unresolved: `(k,)`, True for Gaussian sources that ICA can't tell apart. They come last, and only
+            their sum means something.
+        components_error: Standard errors of the components, from the method "likelihood".
+        spatial: The components' pixels are independent, in place of their weights.
         converged: False if the iteration ran out of steps.
     """
 
@@ -44,6 +48,9 @@ class Decomposition(Result):
     spectrum: Array
     noise_floor: float
     total_variance: float
+    unresolved: Array
+    components_error: Array | None = None
+    spatial: bool = False
     converged: bool = True
 
     @property

@@ -74,6 +74,7 @@ def principal_components(blocks: Blocks, n_components: int | None = None) -> Dec
         spectrum=spectrum,
         noise_floor=floor,
         total_variance=float(centred.variance.sum(dtype=float)),
+        unresolved=np.zeros(len(components), bool),
     )
 
 

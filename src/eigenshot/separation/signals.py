@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.separation.blocks import BLOCK_SIZE, spans
+from eigenshot.separation.blocks import spans
 from eigenshot.separation.threads import total
+
+PASS_BLOCK = 2**17  # numbers: a pass holds several arrays of this size in the cache
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Signals:
 
     @classmethod
     def of(cls, weights: Array, noise: Array | None = None) -> Signals:
+        """From white weights, `(samples, k)`, and the variance that noise adds to each."""
         values = np.ascontiguousarray(weights.T, np.complex64 if weights.dtype.kind == "c" else np.float32)
         return cls(values, np.diag(np.zeros(len(values)) if noise is None else noise))
 
@@ -36,30 +39,65 @@ class Signals:
     def is_complex(self) -> bool:
         return self.values.dtype.kind == "c"
 
+    @property
+    def covariance(self) -> Array:
+        return np.asarray(np.eye(self.count) + self.noise)
+
     def thinned(self, samples: int) -> Signals:
-        """About so many samples, spread evenly."""
-        return replace(self, values=np.ascontiguousarray(self.values[:, :: max(1, self.samples // samples)]))
+        """Between so many samples and twice as many, spread evenly."""
+        step = self.samples // samples
+        if step < 2:
+            return self
+        # An irrational stride, because a whole one would see a periodic source at the same few phases.
+        chosen = np.arange(0, self.samples - 1, step * 0.618**0.1).astype(int)
+        return replace(self, values=self.values.take(chosen, axis=1))
+
+    def sources(self, unmixing: Array) -> Array:
+        return np.asarray(unmixing.astype(self.values.dtype) @ self.values)
+
+    def normalised(self, unmixing: Array) -> Array:
+        """Scaled so that each source has variance 1."""
+        return np.asarray(unmixing / np.sqrt(np.vecdot(unmixing, unmixing @ self.covariance).real)[:, None])
 
     def average(self, unmixing: Array, statistic: Callable[[Array, Array], Array]) -> Array:
-        """One pass: `statistic` sums over a block, given its sources and its signals."""
+        """One pass: `statistic` sums over a block, given its sources, which it may overwrite, and its signals."""
         matrix = unmixing.astype(self.values.dtype)
 
         def kernel(piece: slice) -> Array:
             block = self.values[:, piece]
             return statistic(matrix @ block, block)
 
-        return total(kernel, spans(self.samples, self.count, BLOCK_SIZE // 2)) / self.samples
+        if self.values.size <= PASS_BLOCK:
+            return kernel(slice(None)) / self.samples
+        return total(kernel, spans(self.samples, self.count, PASS_BLOCK)) / self.samples
 
 
 @dataclass(frozen=True)
 class Unmixing:
-    """What a method found: sources = `matrix` @ signals."""
+    """What a method found: sources = `matrix` @ signals.
+
+    Attributes:
+        unresolved: The sources that the method itself knows it could not part.
+        leak_variance: `[i, j]` is the variance of how much of source j is left in source i.
+    """
 
     matrix: Array
     converged: bool
+    unresolved: Array | None = None
+    leak_variance: Array | None = None
 
 
 def orthonormal(matrix: Array) -> Array:
     """The nearest matrix with orthonormal rows."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return np.asarray(left @ right)
+
+
+def complement(rows: Array) -> Array:
+    """Orthonormal rows that are orthogonal to these."""
+    return np.asarray(np.linalg.svd(rows)[2][len(rows) :]) if len(rows) else np.eye(rows.shape[1])
+
+
+def random_rows(rng: np.random.Generator, count: int, signals: Signals) -> Array:
+    rows = rng.standard_normal((count, signals.count))
+    return rows + 1j * rng.standard_normal(rows.shape) if signals.is_complex else rows

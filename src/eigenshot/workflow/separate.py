@@ -1,6 +1,6 @@
 """The verbs of source separation, for Shots or plain arrays."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -9,7 +9,8 @@ from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.independent import independent_components
 from eigenshot.separation.principal import principal_components
 from eigenshot.separation.stability import Stability, stability_of
-from eigenshot.separation.whitening import whiten
+from eigenshot.separation import whitening
+from eigenshot.separation.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from eigenshot.imaging.shots import Shots
@@ -35,16 +36,34 @@ def pca(data: Data, n_components: int | None = None) -> Decomposition:
     return principal_components(blocks_of(data), n_components)
 
 
-def ica(data: Data, n_components: int | None = None, *, method: str = "auto", seed: int = 0) -> Decomposition:
+def ica(
+    data: Data, n_components: int | None = None, *, method: str = "auto", spatial: bool = False, seed: int = 0, **settings: Any
+) -> Decomposition:
     """Independent components: the patterns whose weights vary independently of each other.
 
-    Choose this to part causes that PCA mixes. At most one of them may be Gaussian.
+    Choose this to part causes that PCA mixes. Gaussian sources come back marked as `unresolved`,
+    unless they differ in their spectra.
 
     Args:
-        data: Shots, or an array with samples along axis 0.
-        n_components: By default as many as stand above the noise.
+        data: Shots, or an array with samples along axis 0, real or complex.
+        n_components: By default, for images those above the noise, and for sensor data all unless
+            a noise floor is evident.
+        method: "auto", the most accurate for the data's size; "fastica"; "likelihood"; "pursuit" for few
+            samples; or "spectral" for sources that differ in time structure.
+        spatial: Make the components' pixels independent, in place of their weights.
+        **settings: `max_steps` and `tolerance`; `contrast` and `symmetric` for "fastica"; `prior` for "likelihood".
     """
-    return independent_components(whiten(blocks_of(data), n_components), method, seed)
+    with one_blas_thread():
+        white = whitening.whiten(blocks_of(data), n_components)
+        return independent_components(white, method, seed, spatial=spatial, **settings)
+
+
+def whiten(data: Data, n_components: int | None = None) -> Decomposition:
+    """Uncorrelated weights in which the sources have unit variance. Sensor noise comes on top of that.
+
+    `filters` is the whitening matrix and `components` its inverse. The count is that of `ica`.
+    """
+    return whitening.whiten(blocks_of(data), n_components)
 
 
 def stability(result: "Decomposition | Data", *, repeats: int = 20, seed: int = 0) -> Stability:

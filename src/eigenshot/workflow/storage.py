@@ -22,6 +22,7 @@ CLASSES = {
     "Fringe": "physics.interference.fringe",
     "PeakFit": "physics.interference.peaks",
     "Phase": "physics.interference.phase",
+    "ConvolutiveSeparation": "separation.convolutive",
     "Darkroom": "imaging.develop",
     "Decomposition": "separation.decomposition",
     "Optics": "imaging.optics",

@@ -1,0 +1,113 @@
+"""Measures of non-Gaussianity, independence and separation. Samples lie along axis 0, and units are nats."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import spatial, special
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.separation.blocks import as_numbers
+
+__all__ = ["amari_index", "entropy", "kurtosis", "mutual_information", "negentropy", "nonlinear_correlation"]
+
+NEIGHBOURS = 4
+
+
+def kurtosis(samples: ArrayLike) -> Array | float:
+    """The excess kurtosis of each column: Eq. (18) of Segal et al. (2010). It is 0 for any Gaussian, complex too."""
+    values = _checked(samples)
+    values = (values - values.mean(axis=0)) / values.std(axis=0)
+    excess: Array = np.mean(abs(values) ** 4, axis=0) - 2 - abs(np.mean(values**2, axis=0)) ** 2
+    return excess
+
+
+def entropy(samples: ArrayLike) -> float:
+    """The differential entropy of a variable, or the joint one of the columns. A complex column counts as two.
+
+    One variable's comes from the spacings of its sorted values, and a joint one from the distances to
+    the nearest neighbours (Kozachenko and Leonenko, 1987). Tied values are spread over their rounding.
+    """
+    columns = _columns(samples)
+    count, size = columns.shape
+    if size == 1:
+        ordered, reach = np.sort(columns[:, 0]), max(1, round(count ** (1 / 3) / 2))
+        ends = np.unique(np.r_[0:count:reach, count - 1])
+        gaps = np.diff(ends)
+        logs = np.log(np.diff(ordered[ends])) - special.digamma(gaps) + special.digamma(count + 1)
+        return float(np.average(logs, weights=gaps))
+    variances, axes = np.linalg.eigh(np.cov(columns.T))
+    if variances[0] <= 1e-14 * variances[-1]:
+        return -np.inf
+    white = columns @ axes / np.sqrt(variances)
+    distances = spatial.KDTree(white).query(white, [NEIGHBOURS + 1], p=np.inf)[0]
+    counting = special.digamma(count) - special.digamma(NEIGHBOURS)
+    return float(counting + size * np.log(2 * distances).mean() + np.log(variances).sum() / 2)
+
+
+def negentropy(samples: ArrayLike) -> float:
+    """The entropy of a Gaussian of the same covariance, less the samples' own."""
+    covariance = np.atleast_2d(np.cov(_columns(samples).T))
+    return float(np.linalg.slogdet(2 * np.pi * np.e * covariance)[1] / 2 - entropy(samples))
+
+
+def mutual_information(samples: ArrayLike) -> float:
+    """The Kullback-Leibler distance of the columns' joint density from the product of their own.
+
+    The estimate is good for up to about five columns. It scatters about 0 for independent ones.
+    """
+    values = _checked(samples)
+    if values.ndim != 2 or values.shape[1] < 2:
+        raise EigenshotError(f"samples has shape {values.shape}: give (samples, variables), with two or more variables")
+    # It does not change when each variable is made Gaussian, and the estimate then has no edges to trip on.
+    ranks = _columns(values).argsort(axis=0).argsort(axis=0)
+    gaussian = special.ndtri((ranks + 0.5) / len(ranks))
+    parts = np.split(gaussian, values.shape[1], axis=1)
+    own = len(parts) * np.log(2 * np.pi * np.e * gaussian.var()) / 2 if values.dtype.kind != "c" else sum(map(entropy, parts))
+    return float(own - entropy(gaussian))
+
+
+def nonlinear_correlation(
+    samples: ArrayLike, g: Callable[[Array], Array] = np.square, h: Callable[[Array], Array] = np.square
+) -> Array:
+    """The covariance of g(column j) and h(column k), at [j, k]: Eq. (3) of Segal et al. (2010).
+
+    Off the diagonal it is 0 for independent columns, whatever g and h are.
+    """
+    first, second = (function(_checked(samples)) for function in (g, h))
+    return np.asarray((first - first.mean(axis=0)).T @ (second - second.mean(axis=0)).conj() / len(first))
+
+
+def amari_index(estimated_mixing: ArrayLike, mixing: ArrayLike) -> float:
+    """How far two `(channels, sources)` mixing matrices differ, but for order and scale: from 0 to 1.
+
+    The estimate is `result.components.T`. The true sources should have equal variance.
+    """
+    estimate, truth = as_numbers(estimated_mixing, "estimated_mixing"), as_numbers(mixing, "mixing")
+    if estimate.ndim != 2 or estimate.shape != truth.shape or truth.shape[1] < 2:
+        raise EigenshotError(f"the matrices have shapes {estimate.shape} and {truth.shape}: give both as (channels, sources)")
+    gains = abs(np.linalg.pinv(estimate) @ truth)
+    gains /= np.linalg.norm(gains, axis=1, keepdims=True)
+    leaks = sum(np.mean(gains.sum(axis) / gains.max(axis) - 1) for axis in (0, 1))
+    return float(leaks / (2 * (len(gains) - 1)))
+
+
+def _checked(samples: ArrayLike) -> Array:
+    values = as_numbers(samples, "samples")
+    if values.ndim not in (1, 2) or len(values) <= 2 * NEIGHBOURS:
+        raise EigenshotError(f"samples has shape {values.shape}: give more than {2 * NEIGHBOURS} along axis 0")
+    if not np.isfinite(values).all() or (values == values[0]).all(axis=0).any():
+        raise EigenshotError("samples holds NaN or a constant column: drop those")
+    return values.astype(np.result_type(values, float))
+
+
+def _columns(samples: ArrayLike) -> Array:
+    """Real columns without ties."""
+    values = _checked(samples)
+    columns = np.ascontiguousarray(values.reshape(len(values), -1)).view(float).copy()
+    rng = np.random.default_rng(0)
+    for column in columns.T:
+        if len(levels := np.unique(column)) < len(column):
+            column += rng.uniform(-0.5, 0.5, len(column)) * (np.median(np.diff(levels)) if len(levels) > 1 else 1e-9)
+    return columns

@@ -1,0 +1,69 @@
+"""Maximum likelihood, with a given prior or a density fitted to each source (Pham and Garat, 1997)."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError, unknown
+from eigenshot.separation.complex_scores import ComplexScores
+from eigenshot.separation.methods.fastica import fastica
+from eigenshot.separation.newton import Curvature, Stride
+from eigenshot.separation.scores import PRIORS, Scores, fitted_scores, prior_scores
+from eigenshot.separation.signals import Signals, Unmixing
+
+Prior: TypeAlias = str | Callable[[Array], Array] | None
+
+FIT_SAMPLES = 12_000  # that a density is fitted to
+
+
+def likelihood(
+    signals: Signals,
+    rng: np.random.Generator,
+    *,
+    prior: Prior = None,
+    max_steps: int = 300,
+    tolerance: float = 0.4,
+    start: Array | None = None,
+) -> Unmixing:
+    """Choose this for the least error on hundreds of samples or more, and for error bars.
+
+    Args:
+        prior: The sources' density: "laplace", "logistic", "student", "bounded", "bimodal", or a
+            function that gives −p′/p. By default a density is fitted to each source.
+        tolerance: On the rms size of a step, in standard errors.
+    """
+    if prior is not None and signals.is_complex:
+        raise EigenshotError("prior is for real data: leave it out, and a density is fitted to each complex source")
+    if isinstance(prior, str) and prior not in PRIORS:
+        raise unknown("prior", prior, PRIORS)
+    score = PRIORS[prior] if isinstance(prior, str) else prior
+    if start is None:
+        start = fastica(signals, rng, max_steps=30, tolerance=0.01).matrix
+    few = signals.thinned(FIT_SAMPLES // 3 if signals.is_complex else FIT_SAMPLES)
+    count, matrix, stride = signals.count, signals.normalised(start), Stride()
+
+    converged = False
+    for _ in range(max(1, max_steps)):
+        sources = few.sources(matrix)
+        scores: Scores | ComplexScores
+        if signals.is_complex:
+            scores = ComplexScores.fitted(sources)
+            curvature = Curvature.of(np.outer(scores.slope, np.ones(count)), np.outer(scores.twist, scores.pseudo.conj()))
+        else:
+            scores = prior_scores(sources, score) if score else fitted_scores(sources)
+            curvature = Curvature.of(np.outer(scores.slope, np.ones(count)))
+        gradient = _gradient(signals, matrix, scores)
+        step = curvature.solve(gradient)
+        matrix = signals.normalised(matrix - stride(step) @ matrix)
+        if converged := signals.samples * np.vdot(gradient, step).real <= tolerance**2 * count * (count - 1):
+            break
+    power = scores.power if isinstance(scores, Scores) and score else None
+    return Unmixing(matrix, bool(converged), leak_variance=curvature.leak_variance(count, signals.samples, power))
+
+
+def _gradient(signals: Signals, matrix: Array, scores: Scores | ComplexScores) -> Array:
+    """E ψ(yᵢ) yⱼ*, less what the sensors' noise puts there by Stein's lemma."""
+    means = signals.average(matrix, lambda sources, block: scores(sources) @ block.conj().T)
+    return np.asarray((means - scores.slope[:, None] * (matrix @ signals.noise)) @ matrix.conj().T)
