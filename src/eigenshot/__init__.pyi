@@ -1,3 +1,4 @@
+from . import measures as measures
 from .errors import EigenshotError as EigenshotError
 from .imaging.shots import Shots as Shots
 from .physics.analysis import Analysis as Analysis
@@ -7,6 +8,8 @@ from .physics.interference.differential import differential_phase as differentia
 from .physics.interference.peaks import PeakFit as PeakFit
 from .physics.interference.phase import Phase as Phase
 from .physics.simulation import simulate as simulate
+from .separation.convolutive import ConvolutiveSeparation as ConvolutiveSeparation
+from .separation.convolutive import iva as iva
 from .separation.decomposition import Decomposition as Decomposition
 from .separation.stability import Stability as Stability
 from .workflow.analyze import analyze as analyze
@@ -17,8 +20,5 @@ from .workflow.loading import load as load
 from .workflow.separate import ica as ica
 from .workflow.separate import pca as pca
 from .workflow.separate import stability as stability
-from .workflow.storage import open as open
-from .separation import measures as measures
-from .separation.convolutive import ConvolutiveSeparation as ConvolutiveSeparation
-from .separation.convolutive import iva as iva
 from .workflow.separate import whiten as whiten
+from .workflow.storage import open as open

@@ -15,7 +15,9 @@ def analyze(
     loading: dict[str, Any],
     output: Output = Path("eigenshot-out"),
     n_components: Annotated[int | None, typer.Option(help="By default, those above the noise.")] = None,
-    method: Annotated[str | None, typer.Option(help="Of the ICA: auto or fastica.")] = None,
+    method: Annotated[
+        str | None, typer.Option(help="Of the ICA: auto, fastica, likelihood, pursuit or spectral.")
+    ] = None,
 ) -> None:
     """Report what varied between the shots."""
     chosen = settings("analyze", loading, n_components=n_components, method=method)

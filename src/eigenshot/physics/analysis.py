@@ -38,7 +38,9 @@ def analyse(shots: Shots, n_components: int | None, method: str) -> Analysis:
     announce("Finding the independent components")
     samples = shots.blocks.samples
     affordable = min(max(2, samples // SHOTS_A_COMPONENT), MOST_INDEPENDENT)
-    ica = independent_components(whitened(pca, min(n_components or affordable, samples // FEWEST_SAMPLES_A_SOURCE)), method)
+    ica = independent_components(
+        whitened(pca, min(n_components or affordable, samples // FEWEST_SAMPLES_A_SOURCE)), method
+    )
     announce("Testing their stability")
     return Analysis(
         pca=pca, ica=ica, pca_stability=stability_of(pca), ica_stability=stability_of(ica), run=shots.run

@@ -1,4 +1,4 @@
-"""Read a table of parameters as people save it."""
+"""Read a table as people save it, and write one that spreadsheets read safely."""
 
 import csv
 import io
@@ -28,13 +28,36 @@ def read_table(table: str | PathLike[str] | pd.DataFrame | Mapping[str, Any]) ->
             raise EigenshotError(f"table: give each column one value a shot ({error})") from error
     else:
         path = Path(table).expanduser()
-        frame = _framed(_text_rows(path), path.name)
+        frame = _framed(_text_rows(path)[0], path.name)
     frame = frame.rename(columns=str)
     if frame.columns.has_duplicates:
         raise EigenshotError(
             f"table: two columns are named {frame.columns[frame.columns.duplicated()][0]!r}: rename one"
         )
     return frame
+
+
+def read_columns(path: Path) -> tuple[pd.DataFrame, bool, str]:
+    """Columns of numbers, whether they have a header, and their separator."""
+    rows, separator = _text_rows(path)
+    widths = Counter(map(len, rows)).most_common(1)
+    first = next((i for i, row in enumerate(rows) if len(row) == widths[0][0]), 0)
+    headed = not rows or not all(map(_is_numeric, filter(None, rows[first])))
+    if not headed:
+        rows = [[f"column_{index}" * bool(cell) for index, cell in enumerate(rows[first])], *rows[first:]]
+    return _framed(rows, path.name), headed, separator
+
+
+def write_table(table: pd.DataFrame, path: Path, *, separator: str = ",", header: bool = True) -> None:
+    """With a byte-order mark before a header, which Excel needs to read accents."""
+    texts = {name: table[name].map(_inert) for name in table.columns if table[name].dtype.kind == "O"}
+    safe = table.assign(**texts).rename(columns=_inert)
+    safe.to_csv(path, sep=separator, header=header, index=False, encoding="utf-8-sig" if header else "utf-8")
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def read_text(path: Path) -> str:
@@ -46,25 +69,30 @@ def read_text(path: Path) -> str:
         raise EigenshotError(f"{path} is not UTF-8 text: save it again with the UTF-8 encoding") from error
 
 
-def _text_rows(path: Path) -> list[list[str]]:
-    """The cells, cut at the separator that gives most lines the same number of them."""
+def _text_rows(path: Path) -> tuple[list[list[str]], str]:
+    """The cells and their separator: the one that gives most lines the same number of cells."""
     text = re.sub(r"\Asep=.\s*\n", "", read_text(path))
 
-    def cut(separator: str) -> list[list[str]]:
-        lines = io.StringIO(re.sub(r"(?m)^ +| +$", "", text) if separator == " " else text)
+    def cut(separator: str, text: str) -> list[list[str]]:
+        lines = io.StringIO(re.sub(r"(?m)^#? +| +$", "", text) if separator == " " else text)
         try:
             rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         except csv.Error as error:
             raise EigenshotError(f"{path.name} is not a table: {error}") from error
-        return [[cell.strip() for cell in row] for row in rows if any(cell.strip() for cell in row)]
+        return [[cell.strip() for cell in row] for row in rows if any(map(str.strip, row))]
 
-    def evenness(rows: list[list[str]]) -> float:
+    def fits(separator: str) -> bool:
+        rows = cut(separator, start)
         width, lines = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
-        headed = any(len(row) == width and not all(map(_is_numeric, row)) for row in rows)
-        return lines / len(rows) if width > 1 and headed else 0
+        # A comma between numbers that spaces also part, or under a narrower header, is a decimal comma.
+        spaced = re.search(r"\d,\d+ +[-+]?\d+,\d", start) or (
+            len(rows) > 1 and width == 2 and len(rows[0]) == 1 and _is_numeric(",".join(rows[1]))
+        )
+        return width > 1 and 2 * lines >= len(rows) and not (separator == "," and spaced)
 
-    # In this order, so that decimal commas and spaces in names don't pass for separators.
-    return next((rows for rows in map(cut, "\t;,| ") if evenness(rows) >= 0.5), None) or cut("\t")
+    start = "\n".join(text.splitlines()[:200])
+    separator = next(filter(fits, "\t;,| "), "\t")
+    return cut(separator, text), separator
 
 
 def _is_numeric(cell: str) -> bool:

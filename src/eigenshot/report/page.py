@@ -132,3 +132,13 @@ def with_error(value: float, error: float) -> str:
     if not -4 < places < 8:
         return f"{value:.{int(np.clip(np.log10(abs(value) / error + 1) + 2, 2, 15))}g} ± {error:.2g}"
     return f"{value:.{max(0, places)}f} ± {error:.{max(0, places)}f}"
+
+
+def trace(values: Array, rate: float = 1, points: int = 3000) -> Series:
+    """A line against time. A long one keeps each stretch's lowest and highest value, so that spikes show."""
+    index = np.arange(len(values))
+    if len(values) > points:
+        starts = np.linspace(0, len(values), points // 2, endpoint=False).astype(int)
+        values = np.column_stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)]).ravel()
+        index = starts.repeat(2)
+    return Series("line", index / rate, values)

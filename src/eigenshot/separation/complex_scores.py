@@ -14,7 +14,14 @@ def _shapes(y: Array, axis: Array) -> Array:
     power = y.real**2 + y.imag**2
     tame = y / np.sqrt(1 + power / 9)  # so that outliers don't rule the cubes
     along = y * axis.conj()
-    shapes = [y, y.conj(), tame * abs(tame) ** 2, tame.conj() ** 3, y / np.sqrt(0.01 + power), y / (0.03 + power)]
+    shapes = [
+        y,
+        y.conj(),
+        tame * abs(tame) ** 2,
+        tame.conj() ** 3,
+        y / np.sqrt(0.01 + power),
+        y / (0.03 + power),
+    ]
     return np.stack([*shapes, axis * np.tanh(3 * along.real), 1j * axis * np.tanh(6 * along.imag)], axis=1)
 
 
@@ -35,7 +42,9 @@ class ComplexScores:
     pseudo: Array
 
     def __call__(self, sources: Array) -> Array:
-        return np.asarray(self.amounts[:, None].astype(sources.dtype) @ _shapes(sources, self.axis.astype(sources.dtype)))[:, 0]
+        return np.asarray(
+            self.amounts[:, None].astype(sources.dtype) @ _shapes(sources, self.axis.astype(sources.dtype))
+        )[:, 0]
 
     @classmethod
     def fitted(cls, sources: Array) -> ComplexScores:
@@ -44,8 +53,12 @@ class ComplexScores:
         pseudo = np.mean(y * y, axis=1)
         axis = np.exp(0.5j * np.angle(pseudo))[:, None]
         shapes = _shapes(y, axis)
-        real, imaginary = ((_shapes(y + step, axis) - shapes).mean(axis=2) / nudge for step in (nudge, 1j * nudge))
+        real, imaginary = (
+            (_shapes(y + step, axis) - shapes).mean(axis=2) / nudge for step in (nudge, 1j * nudge)
+        )
         slopes, twists = (real - 1j * imaginary) / 2, (real + 1j * imaginary) / 2
         products = shapes.conj() @ shapes.transpose(0, 2, 1) / y.shape[1] + 1e-4 * np.eye(shapes.shape[1])
         amounts = np.linalg.solve(products, slopes.conj()[..., None])[..., 0]
-        return cls(amounts, axis, np.sum(amounts * slopes, axis=1).real, np.sum(amounts * twists, axis=1), pseudo)
+        return cls(
+            amounts, axis, np.sum(amounts * slopes, axis=1).real, np.sum(amounts * twists, axis=1), pseudo
+        )

@@ -12,13 +12,16 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result
 from eigenshot.separation.blocks import Blocks, as_numbers, spans
-from eigenshot.separation.threads import each, one_blas_thread
 from eigenshot.separation.kernels import Centred
+from eigenshot.separation.threads import each, one_blas_thread
 
 FEWEST_FRAMES = 16
+ROUNDING = 2e-6  # of sums in single precision
 MOST_CHANNELS = 32
 BLOCK = 2**15  # numbers transformed at once
-WARM_STEPS = 4  # with a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better
+WARM_STEPS = (
+    4  # with a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,12 +43,19 @@ class ConvolutiveSeparation(Result):
     def reconstruct(self, recording: ArrayLike, keep: ArrayLike) -> Array:
         """A recording from the same microphones, with only the sources of these indices."""
         chosen = np.ravel(keep).astype(int)
-        return _filtered(as_numbers(recording, "recording"), self.mixing[:, :, chosen] @ self.unmixing[:, chosen])
+        return _filtered(
+            as_numbers(recording, "recording"), self.mixing[:, :, chosen] @ self.unmixing[:, chosen]
+        )
 
 
 @one_blas_thread()
 def iva(
-    recording: ArrayLike, n_components: int | None = None, *, frame: int | None = None, reference: int = 0, max_steps: int = 60
+    recording: ArrayLike,
+    n_components: int | None = None,
+    *,
+    frame: int | None = None,
+    reference: int = 0,
+    max_steps: int = 60,
 ) -> ConvolutiveSeparation:
     """Separate sources that reach the channels through filters, as voices in a room do.
 
@@ -58,11 +68,15 @@ def iva(
     """
     data = as_numbers(recording, "recording")
     if data.ndim != 2 or data.dtype.kind == "c" or not 2 <= data.shape[1] <= MOST_CHANNELS:
-        raise EigenshotError(f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_CHANNELS} channels)")
+        raise EigenshotError(
+            f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_CHANNELS} channels)"
+        )
     length, channels = data.shape
     frame = frame or int(np.clip(2 ** np.floor(np.log2(length / 32)), 16, 2048))
     if frame % 2 or frame < 8 or length < FEWEST_FRAMES * frame // 2:
-        raise EigenshotError(f"too few samples, {length}, for a frame of {frame}: it must be even, and fit in {FEWEST_FRAMES // 2} times")
+        raise EigenshotError(
+            f"too few samples, {length}, for a frame of {frame}: it must be even, and fit in {FEWEST_FRAMES // 2} times"
+        )
     if reference not in range(channels) or n_components not in (None, *range(2, channels + 1)):
         raise EigenshotError(f"reference must be below {channels} and n_components from 2 to {channels}")
 
@@ -70,8 +84,10 @@ def iva(
     covariance = _hermitian(products.mean(axis=1, dtype=float))
     variances, axes = np.linalg.eigh(covariance)
     count = n_components or int(np.sum(variances.mean(axis=0) > 1e-7 * variances.mean(axis=0)[-1]))
-    floor = 1e-7 * variances[:, -1:] + 1e-12 * variances.max()
-    whitener = (axes / np.sqrt(np.maximum(variances, floor))[:, None])[:, :, -count:].conj().transpose(0, 2, 1)
+    floor = ROUNDING * variances[:, -1:] + 1e-12 * variances.max()
+    whitener = (
+        (axes / np.sqrt(np.maximum(variances, floor))[:, None])[:, :, -count:].conj().transpose(0, 2, 1)
+    )
     unmixing, converged = _separate(products, whitener, max_steps)
     del products
 
@@ -84,7 +100,11 @@ def iva(
     mixing = (relative * scale[:, None] / scale[reference])[:, :, order]
     unmixing = (unmixing * heard[:, :, None] * scale[reference] / scale)[:, order]
     return ConvolutiveSeparation(
-        sources=_filtered(data, unmixing), mixing=mixing, unmixing=unmixing, reference=reference, converged=converged
+        sources=_filtered(data, unmixing),
+        mixing=mixing,
+        unmixing=unmixing,
+        reference=reference,
+        converged=converged,
     )
 
 
@@ -98,12 +118,16 @@ def _outer_products(data: Array, frame: int) -> tuple[Array, Array]:
     channels = data.shape[1]
     windows = sliding_window_view(data, frame, axis=0)[:: frame // 2]
     # With many channels the products would outgrow the recording, so frames are skipped.
-    windows = windows[:: max(1, min(round(channels * 4 / data.itemsize / 2), len(windows) // (50 * channels)))]
+    windows = windows[
+        :: max(1, min(round(channels * 4 / data.itemsize / 2), len(windows) // (50 * channels)))
+    ]
     taper = (np.hanning(frame + 1)[:-1] / scale[:, None]).astype(np.float32)
     products = np.empty((frame // 2 + 1, channels, channels, len(windows)), np.float32)
 
     def transform(piece: slice) -> None:
-        spectra = np.ascontiguousarray(fft.rfft((windows[piece] - moments.mean[:, None]).astype(np.float32) * taper).transpose(1, 2, 0))
+        spectra = np.ascontiguousarray(
+            fft.rfft((windows[piece] - moments.mean[:, None]).astype(np.float32) * taper).transpose(1, 2, 0)
+        )
         for i in range(channels):
             for j in range(i + 1):
                 product = spectra[i] * spectra[j].conj()
@@ -132,30 +156,44 @@ def _separate(products: Array, whitener: Array, max_steps: int) -> tuple[Array, 
     before = np.inf
     for step in range(max_steps):
         outer = unmixing[:, :, :, None] * unmixing[:, :, None].conj()
-        packed = np.tril(outer.real, -1) * 2 + outer.real * np.eye(channels) - 2 * np.tril(outer.imag, -1).swapaxes(-1, -2)
+        packed = (
+            np.tril(outer.real, -1) * 2
+            + outer.real * np.eye(channels)
+            - 2 * np.tril(outer.imag, -1).swapaxes(-1, -2)
+        )
         powers = packed.transpose(1, 0, 2, 3).reshape(count, -1).astype(np.float32) @ matrix / frequencies
         powers = np.maximum(powers, 1e-4 * powers.mean(axis=1, keepdims=True))
         if step > WARM_STEPS:
-            cost = np.log(powers).mean(axis=1).sum() - 2 * np.linalg.slogdet(unmixing @ _right_inverse(whitener))[1].mean()
+            cost = (
+                np.log(powers).mean(axis=1).sum()
+                - 2 * np.linalg.slogdet(unmixing @ _right_inverse(whitener))[1].mean()
+            )
             if abs(before - cost) < 1e-3:
                 return unmixing, True
             before = cost
         weights = powers ** -(0.5 if step < WARM_STEPS else 1.0) / frames
-        weighted = _hermitian((weights.astype(np.float32) @ matrix.T).reshape(count, frequencies, -1).astype(float))
+        weighted = _hermitian(
+            (weights.astype(np.float32) @ matrix.T).reshape(count, frequencies, -1).astype(float)
+        )
+        weighted += ROUNDING * np.einsum("kfcc->kf", weighted)[..., None, None] * np.eye(channels)
         for pair in combinations(range(count), 2):
             _update_pair(unmixing, weighted, list(pair))
     return unmixing, False
 
 
 def _right_inverse(whitener: Array) -> Array:
-    return np.asarray((whitener / np.sum(abs(whitener) ** 2, axis=2, keepdims=True)).conj().transpose(0, 2, 1))
+    return np.asarray(
+        (whitener / np.sum(abs(whitener) ** 2, axis=2, keepdims=True)).conj().transpose(0, 2, 1)
+    )
 
 
 def _update_pair(unmixing: Array, weighted: Array, pair: list[int]) -> None:
     """The best two rows for these weighted covariances: a 2 × 2 generalised eigenproblem at each frequency."""
     bases, forms = [], []
     for source in pair:
-        covariance = np.einsum("fic,fcd,fjd->fij", unmixing, weighted[source], unmixing.conj(), optimize=False)
+        covariance = np.einsum(
+            "fic,fcd,fjd->fij", unmixing, weighted[source], unmixing.conj(), optimize=False
+        )
         covariance += 1e-9 * np.eye(unmixing.shape[1])
         bases.append(np.linalg.inv(covariance)[:, :, pair])
         forms.append(bases[-1][:, pair])

@@ -36,6 +36,10 @@ def independent_components(
         raise unknown("method", method, METHODS)
     for name in settings.keys() - (known := METHODS[method].__kwdefaults__ or {}):
         raise unknown(f"setting of method {method!r},", name, known)
+    if (
+        spatial and method == "auto"
+    ):  # most pixels hold only noise, and a fitted density would be that of the noise
+        method = "fastica"
     count = len(white.components)
     if count < 2:
         return replace(white, method=method)
@@ -50,7 +54,11 @@ def independent_components(
             f"give an n_components of at most {min(signals.samples // FEWEST_SAMPLES_A_SOURCE, MOST_SOURCES)}"
         )
     found = METHODS[method](signals, np.random.default_rng(seed), **settings)
-    unresolved = gaussian_sources(signals, signals.normalised(found.matrix)) if found.unresolved is None else found.unresolved
+    unresolved = (
+        gaussian_sources(signals, signals.normalised(found.matrix))
+        if found.unresolved is None
+        else found.unresolved
+    )
     del signals
 
     matrix = found.matrix if whitener is None else np.linalg.inv(found.matrix @ whitener).T
@@ -66,7 +74,9 @@ def independent_components(
     each(lambda piece: np.matmul(matrix, weights[piece].T, out=sources[:, piece]), spans(len(weights), count))
     errors = None
     if found.leak_variance is not None and not spatial:
-        errors = _errors(found.leak_variance[order][:, order], mixed[order], sources, white, unresolved[order])
+        errors = _errors(
+            found.leak_variance[order][:, order], mixed[order], sources, white, unresolved[order]
+        )
     return replace(
         white,
         method=method,
@@ -83,7 +93,8 @@ def independent_components(
 
 def _pixels(components: Array) -> tuple[Signals, Array]:
     """The components as white signals whose samples are the unmasked pixels, and the matrix that whitens them."""
-    pixels = components[:, components.any(axis=0)]
+    # Shuffled, since the order of pixels is no order in time.
+    pixels = components[:, np.random.default_rng(0).permutation(np.flatnonzero(components.any(axis=0)))]
     pixels = pixels - pixels.mean(axis=1, keepdims=True)
     variances, axes = descending(np.cov(pixels))
     whitener = (axes / np.sqrt(variances.clip(1e-12 * variances[0]))).conj().T
@@ -101,7 +112,9 @@ def _as_principal(matrix: Array, block: Array, covariance: Array, components: Ar
     return matrix
 
 
-def _errors(leaks: Array, components: Array, sources: Array, white: Decomposition, unresolved: Array) -> Array:
+def _errors(
+    leaks: Array, components: Array, sources: Array, white: Decomposition, unresolved: Array
+) -> Array:
     """Standard errors of the components: from the other sources' leaks, their own scale, and the sensors' noise."""
     samples = sources.shape[1]
     fourth = np.mean((abs(sources[:, :: samples // 4000 + 1]) ** 2) ** 2, axis=1)

@@ -100,7 +100,8 @@ class Centred:
 def _turned(blocks: Blocks, piece: slice, origin: Array) -> Array:
     if blocks.wide:
         return np.asarray(blocks.read(features=piece) - origin[piece])
-    return np.asarray(blocks.read(samples=piece) - origin).T
+    # NumPy's loops are slow along a short last axis, so few channels are turned while they are copied.
+    return np.subtract(blocks.read(samples=piece).T, origin[:, None], order="C" if len(origin) <= 16 else "F")
 
 
 def _typical_sample(blocks: Blocks) -> Array:
@@ -118,7 +119,8 @@ def _moments(blocks: Blocks, origin: Array, gram: bool) -> tuple[Array, Array]:
         block = _turned(blocks, piece, origin)
         samples = block if blocks.wide else block.T
         product = block @ block.conj().T if gram else np.empty((0, short))
-        sums = [np.ones(len(samples), block.dtype) @ samples, power(samples, 0)]
+        squares = product.diagonal() if gram and not blocks.wide else power(samples, 0)
+        sums = [np.ones(len(samples), block.dtype) @ samples, squares]
         if not blocks.wide:
             return np.vstack([*sums, product])
         wide_sums[:, piece] = sums

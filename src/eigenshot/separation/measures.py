@@ -10,8 +10,6 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.separation.blocks import as_numbers
 
-__all__ = ["amari_index", "entropy", "kurtosis", "mutual_information", "negentropy", "nonlinear_correlation"]
-
 NEIGHBOURS = 4
 
 
@@ -59,12 +57,18 @@ def mutual_information(samples: ArrayLike) -> float:
     """
     values = _checked(samples)
     if values.ndim != 2 or values.shape[1] < 2:
-        raise EigenshotError(f"samples has shape {values.shape}: give (samples, variables), with two or more variables")
+        raise EigenshotError(
+            f"samples has shape {values.shape}: give (samples, variables), with two or more variables"
+        )
     # It does not change when each variable is made Gaussian, and the estimate then has no edges to trip on.
     ranks = _columns(values).argsort(axis=0).argsort(axis=0)
     gaussian = special.ndtri((ranks + 0.5) / len(ranks))
     parts = np.split(gaussian, values.shape[1], axis=1)
-    own = len(parts) * np.log(2 * np.pi * np.e * gaussian.var()) / 2 if values.dtype.kind != "c" else sum(map(entropy, parts))
+    own = (
+        len(parts) * np.log(2 * np.pi * np.e * gaussian.var()) / 2
+        if values.dtype.kind != "c"
+        else sum(map(entropy, parts))
+    )
     return float(own - entropy(gaussian))
 
 
@@ -86,7 +90,9 @@ def amari_index(estimated_mixing: ArrayLike, mixing: ArrayLike) -> float:
     """
     estimate, truth = as_numbers(estimated_mixing, "estimated_mixing"), as_numbers(mixing, "mixing")
     if estimate.ndim != 2 or estimate.shape != truth.shape or truth.shape[1] < 2:
-        raise EigenshotError(f"the matrices have shapes {estimate.shape} and {truth.shape}: give both as (channels, sources)")
+        raise EigenshotError(
+            f"the matrices have shapes {estimate.shape} and {truth.shape}: give both as (channels, sources)"
+        )
     gains = abs(np.linalg.pinv(estimate) @ truth)
     gains /= np.linalg.norm(gains, axis=1, keepdims=True)
     leaks = sum(np.mean(gains.sum(axis) / gains.max(axis) - 1) for axis in (0, 1))
@@ -96,7 +102,9 @@ def amari_index(estimated_mixing: ArrayLike, mixing: ArrayLike) -> float:
 def _checked(samples: ArrayLike) -> Array:
     values = as_numbers(samples, "samples")
     if values.ndim not in (1, 2) or len(values) <= 2 * NEIGHBOURS:
-        raise EigenshotError(f"samples has shape {values.shape}: give more than {2 * NEIGHBOURS} along axis 0")
+        raise EigenshotError(
+            f"samples has shape {values.shape}: give more than {2 * NEIGHBOURS} along axis 0"
+        )
     if not np.isfinite(values).all() or (values == values[0]).all(axis=0).any():
         raise EigenshotError("samples holds NaN or a constant column: drop those")
     return values.astype(np.result_type(values, float))
@@ -106,8 +114,10 @@ def _columns(samples: ArrayLike) -> Array:
     """Real columns without ties."""
     values = _checked(samples)
     columns = np.ascontiguousarray(values.reshape(len(values), -1)).view(float).copy()
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(0x5EED7)  # not a seed that the samples are likely to share
     for column in columns.T:
         if len(levels := np.unique(column)) < len(column):
-            column += rng.uniform(-0.5, 0.5, len(column)) * (np.median(np.diff(levels)) if len(levels) > 1 else 1e-9)
+            column += rng.uniform(-0.5, 0.5, len(column)) * (
+                np.median(np.diff(levels)) if len(levels) > 1 else 1e-9
+            )
     return columns

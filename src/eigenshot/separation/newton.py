@@ -79,4 +79,6 @@ class Stride:
         self.last = step
         taken = step * self.lengths
         reach = np.linalg.norm(taken, axis=1)
-        return np.asarray(taken * (LONGEST_STEP / np.maximum(np.maximum(reach, reach[:, None]), LONGEST_STEP)))
+        return np.asarray(
+            taken * (LONGEST_STEP / np.maximum(np.maximum(reach, reach[:, None]), LONGEST_STEP))
+        )

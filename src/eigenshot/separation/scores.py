@@ -49,7 +49,13 @@ class Scores:
     @classmethod
     def tabulated(cls, grid: Array, values: Array, slope: Array, power: Array) -> Scores:
         step = (grid[:, -1:] - grid[:, :1]) / (TABLE - 1)
-        return cls(values.astype(np.float32).ravel(), grid[:, :1].astype(np.float32), step.astype(np.float32), slope, power)
+        return cls(
+            values.astype(np.float32).ravel(),
+            grid[:, :1].astype(np.float32),
+            step.astype(np.float32),
+            slope,
+            power,
+        )
 
 
 def fitted_scores(sources: Array) -> Scores:

@@ -35,14 +35,21 @@ class Stability(Result):
 
 @one_blas_thread()
 def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Stability:
-    """Repeat the analysis on the weights of samples drawn with replacement, from a new start each time."""
+    """Repeat the analysis on the weights of a random 63% of the samples, from a new start each time."""
     if repeats < 2:
         raise EigenshotError(f"repeats is {repeats}: give at least 2")
     rng = np.random.default_rng(seed)
-    weights = result.weights[result.used].astype(np.result_type(result.weights, float))
+    weights = result.weights[result.used]
+    if result.spatial:  # its samples are the pixels
+        weights = result.components.reshape(len(result.components), -1).T
+        weights = weights[weights.any(axis=1)] - weights[weights.any(axis=1)].mean(axis=0)
+    weights = weights.astype(np.result_type(weights, float))
     similarities = np.zeros((repeats, weights.shape[1]))
-    for row in similarities if weights.size else []:
-        drawn = weights[rng.integers(len(weights), size=len(weights))]
+    similarities += weights.shape[1] == 1
+    for row in similarities if weights.shape[1] > 1 and not result.unresolved.all() else []:
+        # Sorted, because some methods go by the order in time. Repeated samples would look like sharp
+        # features of a density, so a random part is taken, as large as a bootstrap's distinct samples.
+        drawn = weights[np.sort(rng.permutation(len(weights))[: max(3, round(0.632 * len(weights)))])]
         drawn -= drawn.mean(axis=0)
         variances, axes = descending(drawn.conj().T @ drawn / len(drawn))
         if result.method in ("pca", "whitening"):
@@ -52,6 +59,7 @@ def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Sta
             again = weights @ whitener @ METHODS[result.method](Signals.of(drawn @ whitener), rng).matrix.T
             row[:] = abs(_unit(weights).conj().T @ _unit(again)).max(axis=1)
     scores = np.quantile(similarities, 0.2, axis=0)
+    scores[result.unresolved] = 0
     if result.method == "pca":
         scores[result.variances <= result.noise_floor] = 0  # other noise would give other components
     return Stability(similarities=similarities, scores=scores)

@@ -27,14 +27,20 @@ def whiten(blocks: Blocks, n_components: int | None) -> Decomposition:
     assert centred.gram is not None
     covariance, spreads = centred.gram / (blocks.samples - 1), np.sqrt(centred.variance)
     live = spreads > 0
-    scale = np.where(live, spreads, np.inf) if spreads.max() > SAME_UNITS * spreads[live].min() else np.ones_like(spreads)
+    scale = (
+        np.where(live, spreads, np.inf)
+        if spreads.max() > SAME_UNITS * spreads[live].min()
+        else np.ones_like(spreads)
+    )
     spectrum, vectors = descending(covariance / scale / scale[:, None])
     rounding = np.finfo(blocks.precision).eps * np.max(live * (abs(centred.mean) + spreads) / scale)
     rank = min(numerical_rank(spectrum), int(np.sum(spectrum > rounding**2)))
     count = _count(spectrum[:rank], blocks.samples, n_components, centred.dtype.kind == "c")
 
     # Noise adds its variance to every eigenvalue. Left in, it would skew the mixing matrix.
-    flat = 0 < count < rank and count >= count_above_flat_floor(spectrum[:rank], blocks.samples, complex_data=False)
+    flat = 0 < count < rank and count >= count_above_flat_floor(
+        spectrum[:rank], blocks.samples, complex_data=False
+    )
     noise = spectrum[count:rank].mean() if flat or count == rank - 1 else 0.0
     variances = np.maximum(spectrum[:count] - noise, spectrum[:count] / 4)
     vectors = vectors[:, :count] * orientation(vectors[:, :count].T)
@@ -63,13 +69,18 @@ def _count(spectrum: Array, samples: int, wanted: int | None, complex_data: bool
         _check_rank(wanted, len(spectrum))
         return wanted
     count = count_above_flat_floor(spectrum, samples, complex_data=complex_data)
-    # Equal eigenvalues may be sources of equal power. Noise lies clearly below the weakest source.
-    return count if 0 < count < len(spectrum) and spectrum[count - 1] > 2 * spectrum[count] else len(spectrum)
+    # Equal eigenvalues may be sources of equal power, and two may be equal by chance. Noise lies clearly lower.
+    gap = 10 if count == len(spectrum) - 2 else 2
+    return (
+        count if 0 < count < len(spectrum) and spectrum[count - 1] > gap * spectrum[count] else len(spectrum)
+    )
 
 
 def _check_rank(count: int, rank: int) -> None:
     if count > rank:
-        raise EigenshotError(f"n_components is {count}, but the data vary in only {rank} ways: give at most {rank}")
+        raise EigenshotError(
+            f"n_components is {count}, but the data vary in only {rank} ways: give at most {rank}"
+        )
 
 
 def whitened(pca: Decomposition, count: int | None = None) -> Decomposition:

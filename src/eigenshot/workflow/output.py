@@ -15,6 +15,7 @@ import pandas as pd
 
 from eigenshot.errors import EigenshotError
 from eigenshot.progress import announce
+from eigenshot.reading.tables import write_table
 from eigenshot.report.html import render
 from eigenshot.report.page import Page
 from eigenshot.report.pages import page_of
@@ -69,17 +70,6 @@ def write_all(result: Result, folder: Path) -> Page:
     write_table(page.table, folder / "shots.csv")
     write_result(result, folder / "result.h5")
     return page
-
-
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """With a byte-order mark, which Excel needs to read accents."""
-    texts = {name: table[name].map(_inert) for name in table.columns if table[name].dtype.kind == "O"}
-    table.assign(**texts).rename(columns=_inert).to_csv(path, index=False, encoding="utf-8-sig")
-
-
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def json_ready(value: Any) -> Any:

@@ -13,7 +13,7 @@ from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading.tables import read_text
 
 FORMAT_VERSION = 1
-COMMANDS = ("analyze", "phase", "calibrate")  # each may have a table of its own settings
+COMMANDS = ("analyze", "phase", "calibrate", "separate")  # each may have a table of its own settings
 PATHS = ("source", "table")
 IN_MEMORY = "in_memory"  # lists the options that were Python objects, which a file can't hold
 

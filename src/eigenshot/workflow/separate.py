@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from eigenshot.separation import whitening
 from eigenshot.separation.blocks import Blocks
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.independent import independent_components
 from eigenshot.separation.principal import principal_components
 from eigenshot.separation.stability import Stability, stability_of
-from eigenshot.separation import whitening
 from eigenshot.separation.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -37,7 +37,13 @@ def pca(data: Data, n_components: int | None = None) -> Decomposition:
 
 
 def ica(
-    data: Data, n_components: int | None = None, *, method: str = "auto", spatial: bool = False, seed: int = 0, **settings: Any
+    data: Data,
+    n_components: int | None = None,
+    *,
+    method: str = "auto",
+    spatial: bool = False,
+    seed: int = 0,
+    **settings: Any,
 ) -> Decomposition:
     """Independent components: the patterns whose weights vary independently of each other.
 

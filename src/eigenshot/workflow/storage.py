@@ -23,6 +23,7 @@ CLASSES = {
     "PeakFit": "physics.interference.peaks",
     "Phase": "physics.interference.phase",
     "ConvolutiveSeparation": "separation.convolutive",
+    "SeparatedRecording": "physics.recording",
     "Darkroom": "imaging.develop",
     "Decomposition": "separation.decomposition",
     "Optics": "imaging.optics",

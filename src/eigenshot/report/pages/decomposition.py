@@ -19,6 +19,7 @@ from eigenshot.report.page import (
     histogram,
     listed,
     percent,
+    trace,
 )
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.stability import Stability
@@ -49,22 +50,35 @@ def findings(result: Decomposition, stability: Stability | None = None) -> list[
         text += f" The first alone holds {percent(shares[0])}." if count > 1 else ""
     else:
         text = f"ICA found {counted(count, 'component')}."
-        text += " That is too many for so few samples to separate reliably." * (
-            result.samples_per_component < 10
-        )
-        text += " The search did not converge." * (not result.converged)
+        text = " ".join([text, *caveats(result, "IC")])
     if stability is not None:
-        shaky = [f"{prefix.upper()} {index}" for index in np.flatnonzero(~stability.stable)]
-        if not shaky:
+        shaky = [
+            f"{prefix.upper()} {index}" for index in np.flatnonzero(~stability.stable & ~result.unresolved)
+        ]
+        if stability.stable.all() and not result.unresolved.any():
             text += f" {'It comes' if count == 1 else 'All come'} back when the shots are resampled."
         elif len(shaky) == count:
             text += " None comes back when the shots are resampled."
-        else:
+        elif shaky:
             names = listed(shaky) if len(shaky) <= 4 else f"{len(shaky)} of them"
             text += (
                 f" {names} {'does' if len(shaky) == 1 else 'do'} not come back when the shots are resampled."
             )
     return [Finding(text, prefix)]
+
+
+def caveats(result: Decomposition, noun: str) -> list[str]:
+    """What an ICA could not do."""
+    block = np.flatnonzero(result.unresolved)
+    names = listed(list(block)) if len(block) < 4 else f"{block[0]} to {block[-1]}"
+    checks = {
+        f"Its {noun}s {names} are Gaussian, so they can't be told apart.": len(block) > 0,
+        "There are too few samples to separate so many reliably.": len(result.variances) > 1
+        and result.samples_per_component < 10
+        and not result.spatial,
+        "The search did not converge.": not result.converged,
+    }
+    return [caveat for caveat, holds in checks.items() if holds]
 
 
 def shown(title: str, sample: Array, *, signed: bool = False) -> Picture | Chart:
@@ -106,18 +120,14 @@ def components(result: Decomposition, stability: Stability | None = None) -> Sec
         name, weights = f"{prefix.upper()} {index}", result.weights[:, index].real
         text = f"{percent(result.variances[index] / result.total_variance)} of the variance."
         text += "" if stability is None else f" Stability {stability.scores[index]:.2f}."
-        step = len(weights) // 5000 + 1
-        trace = (
-            by_shot(weights)
-            if step == 1
-            else Series("line", np.arange(len(weights))[::step], weights[::step])
-        )
+        series = by_shot(weights) if len(weights) <= 5000 else trace(weights)
         figures = [
             shown(name, result.components[index], signed=True),
-            Chart("Weights", "shot" if result.mean.ndim == 2 else "sample", "weight", [trace]),
+            Chart("Weights", "shot" if result.mean.ndim == 2 else "sample", "weight", [series]),
             Chart("Histogram", "weight", "count", [histogram(weights)]),
         ]
         doubt = "" if stability is None or stability.stable[index] else "unstable"
+        doubt = "unresolved" if result.unresolved[index] else doubt
         panels.append(Panel(name, text, figures, doubt=doubt, anchor=f"{prefix}{index}"))
     if prefix == "pc":
         title, text = (
@@ -138,7 +148,7 @@ def columns(result: Decomposition) -> dict[str, Array]:
 
 
 def numbers(result: Decomposition, stability: Stability | None = None) -> dict[str, Any]:
-    names = ("method", "variances", "total_variance", "noise_floor", "converged")
+    names = ("method", "variances", "total_variance", "noise_floor", "converged", "unresolved")
     return {name: getattr(result, name) for name in names} | (
         {"stability": stability.scores} if stability else {}
     )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eigenshot.separation.gaussianity import gaussian_sources
+from eigenshot.separation.gaussianity import chance_shapes, gaussian_sources
 from eigenshot.separation.methods.fastica import fastica
 from eigenshot.separation.methods.likelihood import likelihood
 from eigenshot.separation.methods.pursuit import pursuit
@@ -23,7 +23,7 @@ def auto(signals: Signals, rng: np.random.Generator, *, max_steps: int = 300) ->
     else:
         found = pursuit(signals, rng)
     gaussian = gaussian_sources(signals, found.matrix) if found.unresolved is None else found.unresolved
-    doubtful = gaussian if found.unresolved is not None else gaussian | gaussian_sources(signals, found.matrix, in_order=True)
+    doubtful = gaussian | chance_shapes(signals, found.matrix)
     if doubtful.sum() < 2:
         return replace(found, unresolved=gaussian)
 
@@ -32,7 +32,7 @@ def auto(signals: Signals, rng: np.random.Generator, *, max_steps: int = 300) ->
     rows = (axes / np.sqrt(variances)).conj().T @ rows
     split = spectral(Signals.of(signals.sources(rows).T), rng)
     assert split.unresolved is not None
-    if split.unresolved.all():
+    if np.sum(~split.unresolved) < max(1, np.sum(doubtful & ~gaussian)):
         return replace(found, unresolved=gaussian)
     matrix, unresolved = found.matrix.copy(), gaussian.copy()
     matrix[doubtful], unresolved[doubtful] = split.matrix @ rows, split.unresolved

@@ -29,7 +29,13 @@ def _complex(sources: Array, block: Array, *, kurtosis: bool) -> Array:
     power = abs(sources) ** 2
     g = power if kurtosis else 1 / np.sqrt(0.1 + power)
     slope = 1 if kurtosis else -(g**3) / 2
-    return np.column_stack([(g * sources) @ block.conj().T, np.sum(g + slope * power, axis=1), np.sum(slope * sources**2, axis=1)])
+    return np.column_stack(
+        [
+            (g * sources) @ block.conj().T,
+            np.sum(g + slope * power, axis=1),
+            np.sum(slope * sources**2, axis=1),
+        ]
+    )
 
 
 CONTRASTS = {"negentropy": _negentropy, "kurtosis": _kurtosis}
@@ -53,13 +59,15 @@ def fastica(
     """
     if contrast not in CONTRASTS:
         raise unknown("contrast", contrast, CONTRASTS)
-    statistic = partial(_complex, kurtosis=contrast == "kurtosis") if signals.is_complex else CONTRASTS[contrast]
+    statistic = (
+        partial(_complex, kurtosis=contrast == "kurtosis") if signals.is_complex else CONTRASTS[contrast]
+    )
     few = signals.thinned(max(START_SAMPLES * signals.count, 2000))
 
     def solve(start: Array, constrain: Callable[[Array], Array]) -> Unmixing:
         start = constrain(start)
         if few is not signals:
-            start = _iterate(few, start, statistic, constrain, min(max_steps, PATIENCE), 0.02).matrix
+            start = _iterate(few, start, statistic, constrain, min(max_steps, PATIENCE), 0.05).matrix
         return _iterate(signals, start, statistic, constrain, max_steps, tolerance)
 
     starts = random_rows(rng, signals.count, signals)
@@ -96,5 +104,9 @@ def _iterate(
         overlaps = np.vecdot(moved, matrix)
         if 1 - abs(overlaps).min() < tolerance:
             return Unmixing(moved, True)
-        matrix = moved if step < PATIENCE else constrain(matrix + moved * np.sign(overlaps)[:, None] * PATIENCE / step)
+        matrix = (
+            moved
+            if step < PATIENCE
+            else constrain(matrix + moved * np.sign(overlaps)[:, None] * PATIENCE / step)
+        )
     return Unmixing(matrix, False)

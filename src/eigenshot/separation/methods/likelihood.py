@@ -24,8 +24,7 @@ def likelihood(
     *,
     prior: Prior = None,
     max_steps: int = 300,
-    tolerance: float = 0.4,
-    start: Array | None = None,
+    tolerance: float = 0.5,
 ) -> Unmixing:
     """Choose this for the least error on hundreds of samples or more, and for error bars.
 
@@ -35,12 +34,13 @@ def likelihood(
         tolerance: On the rms size of a step, in standard errors.
     """
     if prior is not None and signals.is_complex:
-        raise EigenshotError("prior is for real data: leave it out, and a density is fitted to each complex source")
+        raise EigenshotError(
+            "prior is for real data: leave it out, and a density is fitted to each complex source"
+        )
     if isinstance(prior, str) and prior not in PRIORS:
         raise unknown("prior", prior, PRIORS)
     score = PRIORS[prior] if isinstance(prior, str) else prior
-    if start is None:
-        start = fastica(signals, rng, max_steps=30, tolerance=0.01).matrix
+    start = _start(signals.thinned(max(500 * signals.count, 2000)), rng)
     few = signals.thinned(FIT_SAMPLES // 3 if signals.is_complex else FIT_SAMPLES)
     count, matrix, stride = signals.count, signals.normalised(start), Stride()
 
@@ -50,17 +50,39 @@ def likelihood(
         scores: Scores | ComplexScores
         if signals.is_complex:
             scores = ComplexScores.fitted(sources)
-            curvature = Curvature.of(np.outer(scores.slope, np.ones(count)), np.outer(scores.twist, scores.pseudo.conj()))
+            curvature = Curvature.of(
+                np.outer(scores.slope, np.ones(count)), np.outer(scores.twist, scores.pseudo.conj())
+            )
         else:
             scores = prior_scores(sources, score) if score else fitted_scores(sources)
             curvature = Curvature.of(np.outer(scores.slope, np.ones(count)))
         gradient = _gradient(signals, matrix, scores)
         step = curvature.solve(gradient)
         matrix = signals.normalised(matrix - stride(step) @ matrix)
-        if converged := signals.samples * np.vdot(gradient, step).real <= tolerance**2 * count * (count - 1):
+        # The sharpest sources' errors are tiny, and not worth many more passes to reach.
+        variance = np.maximum(curvature.leak_variance(count, signals.samples, None), 0.1 / signals.samples)
+        if converged := float(np.mean(abs(step) ** 2 / variance)) <= tolerance**2:
             break
     power = scores.power if isinstance(scores, Scores) and score else None
-    return Unmixing(matrix, bool(converged), leak_variance=curvature.leak_variance(count, signals.samples, power))
+    return Unmixing(
+        matrix, bool(converged), leak_variance=curvature.leak_variance(count, signals.samples, power)
+    )
+
+
+def _start(signals: Signals, rng: np.random.Generator) -> Array:
+    """A rough FastICA. It may rest on a saddle, with two sources mixed half and half: such pairs are turned by 45°."""
+    matrix = fastica(signals, rng, max_steps=40, tolerance=1e-3 if signals.is_complex else 5e-3).matrix
+    if signals.is_complex:
+        return matrix
+    squares = np.minimum(signals.sources(matrix) ** 2, 50)
+    joint = np.cov(squares) / np.outer(squares.mean(axis=1), squares.mean(axis=1))
+    own = np.diag(joint) - 2
+    gains = np.triu(abs(own + own[:, None] + 6 * joint) / 2 - 1.3 * (abs(own) + abs(own[:, None])), 1)
+    while gains.max() > 20 / np.sqrt(signals.samples):
+        pair = list(np.unravel_index(gains.argmax(), gains.shape))
+        matrix[pair] = np.array([[1, 1], [1, -1]]) @ matrix[pair] / np.sqrt(2)
+        gains[pair], gains[:, pair] = 0, 0
+    return matrix
 
 
 def _gradient(signals: Signals, matrix: Array, scores: Scores | ComplexScores) -> Array:

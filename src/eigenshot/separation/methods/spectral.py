@@ -32,11 +32,15 @@ def _band_covariances(signals: Signals) -> tuple[Array, Array]:
     """In bands that are narrow at low frequency, where drifts live, and the number of terms in each."""
     from scipy import fft
 
-    terms = fft.dct(signals.values, norm="ortho")[:, 1:]  # unlike an FFT, it sees no jump between the two ends
+    terms = fft.dct(signals.values, norm="ortho")[
+        :, 1:
+    ]  # unlike an FFT, it sees no jump between the two ends
     total, least = terms.shape[1], max(8, 2 * signals.count)
     edges = [0]
     while total - edges[-1] >= 2 * least:
         edges.append(edges[-1] + max(least, min(edges[-1] // 2, total // 24)))
     parts = np.split(terms, [edge for edge in edges[1:] if total - edge >= least], axis=1)
     floor = 1e-7 * np.eye(signals.count)
-    return np.array([part @ part.conj().T / part.shape[1] + floor for part in parts]), np.array([part.shape[1] for part in parts])
+    return np.array([part @ part.conj().T / part.shape[1] + floor for part in parts]), np.array(
+        [part.shape[1] for part in parts]
+    )

@@ -1,0 +1,38 @@
+"""eigenshot separate"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eigenshot.cli.arguments import Output, Recipe, parsed
+from eigenshot.cli.job import settings, write_report
+from eigenshot.errors import EigenshotError
+
+
+def separate(
+    file: Annotated[str | None, typer.Argument(help="WAV, FLAC, EDF, BDF, NPY or columns of text.")] = None,
+    output: Output = Path("eigenshot-out"),
+    n_components: Annotated[
+        int | None, typer.Option(help="By default all, but for an evident noise floor.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(help="auto, fastica, likelihood, pursuit or spectral.")
+    ] = None,
+    convolutive: Annotated[bool | None, typer.Option(help="For mixtures with delays and echoes.")] = None,
+    drop: Annotated[
+        str | None, typer.Option(help="Also write the recording without these sources: 0,3.")
+    ] = None,
+    recipe: Recipe = None,
+) -> None:
+    """Separate the sources of any multichannel recording."""
+    from eigenshot.workflow.recordings import separate_file
+
+    given = {"n_components": n_components, "method": method, "convolutive": convolutive}
+    chosen = settings("separate", {"recipe": recipe}, source=file, drop=parsed("drop", drop, list), **given)
+    if "source" not in chosen:
+        raise EigenshotError("there is no FILE: give the recording to separate")
+    source = Path(chosen["source"]).resolve()
+    if source.parent == output.resolve() and source.stem in ("sources", "cleaned", "mixing", "shots"):
+        raise EigenshotError(f"{source.name} would be overwritten: choose another output folder")
+    write_report(output, lambda folder: separate_file(folder, **chosen))

@@ -1,0 +1,69 @@
+"""Separate the sources of a recording in a file, and write them as files of its kind."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eigenshot.errors import EigenshotError
+from eigenshot.physics.recording import SeparatedRecording
+from eigenshot.progress import announce
+from eigenshot.reading.recordings import read_recording
+from eigenshot.reading.tables import write_table
+from eigenshot.separation.convolutive import iva
+from eigenshot.separation.decomposition import Decomposition
+from eigenshot.workflow.recipe import recorded
+from eigenshot.workflow.separate import ica
+
+
+def separate_file(
+    folder: Path,
+    source: str,
+    *,
+    n_components: int | None = None,
+    method: str = "auto",
+    convolutive: bool = False,
+    drop: Sequence[int] = (),
+) -> SeparatedRecording:
+    """Write the sources, the mixing matrix and, with `drop`, the cleaned recording into `folder`."""
+    path = Path(source).expanduser()
+    recording = read_recording(path)
+    announce("Separating the sources")
+    data = recording.data
+    found = iva(data, n_components) if convolutive else ica(data, n_components, method=method)
+    settings = {
+        "source": path,
+        "n_components": n_components,
+        "method": method,
+        "convolutive": convolutive,
+        "drop": drop,
+    }
+    result = SeparatedRecording(
+        separation=found,
+        channels=recording.names,
+        rate=recording.rate,
+        dropped=tuple(drop),
+        note=recording.note,
+        recipe={"separate": recorded({name: value for name, value in settings.items() if value is not None})},
+    )
+    count = result.sources.shape[1]
+    if any(index not in range(count) for index in drop):
+        raise EigenshotError(f"drop is {list(drop)}: give source indices from 0 to {count - 1}")
+
+    announce("Writing the sources")
+    names = [f"source_{index}" for index in range(count)]
+    recording.write(folder / f"sources{path.suffix}", result.sources, names)
+    dropped = sorted(set(drop))
+    if isinstance(found, Decomposition):
+        mixing = pd.DataFrame(
+            found.components.T, index=pd.Index(recording.names, name="channel"), columns=names
+        )
+        write_table(mixing.reset_index(), folder / "mixing.csv")
+        unwanted = found.weights[:, dropped] @ found.components[dropped]
+    else:
+        np.save(folder / "mixing.npy", found.mixing)
+        unwanted = found.reconstruct(data, dropped)
+    if dropped:  # subtracted, so that whatever the sources don't describe is kept
+        recording.write(folder / f"cleaned{path.suffix}", data - unwanted, None)
+    return result
