@@ -1,5 +1,6 @@
 """Multichannel recordings, read together with the way to write others of their kind."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -77,7 +78,8 @@ def _edf(path: Path) -> Recording:
         ".bdf": (edfio.read_bdf, edfio.Bdf, edfio.BdfSignal),
     }
     read, container, channel = kinds[path.suffix.lower()]
-    file = read(path.read_bytes(), header_encoding="latin-1")
+    with warnings.catch_warnings(action="ignore"):  # about a count of records that recorders leave open
+        file = read(path.read_bytes(), header_encoding="latin-1")
     rate = Counter(signal.sampling_frequency for signal in file.signals).most_common(1)[0][0]
     signals = [s for s in file.signals if s.sampling_frequency == rate and s.label.casefold() not in TRIGGERS]
     others = [signal.label for signal in file.signals if not any(signal is used for used in signals)]

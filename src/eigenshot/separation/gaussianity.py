@@ -5,7 +5,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.separation.signals import Signals
 
-FIRST_LOOK = 2000  # samples, which settle most sources at little cost
+FIRST_LOOK = 1000  # samples, which settle most sources at little cost
 LONGEST_LOOK = 200_000
 SLOW = 0.6  # correlation of neighbouring samples
 

@@ -117,7 +117,7 @@ def _errors(
 ) -> Array:
     """Standard errors of the components: from the other sources' leaks, their own scale, and the sensors' noise."""
     samples = sources.shape[1]
-    fourth = np.mean((abs(sources[:, :: samples // 4000 + 1]) ** 2) ** 2, axis=1)
+    fourth = np.mean((abs(sources[:, :: samples // 2000 + 1]) ** 2) ** 2, axis=1)
     leaks = leaks + np.diag((fourth - 1).clip(0) / (4 * samples))
     errors = np.sqrt(leaks.T @ abs(components) ** 2 + white.noise_variance.ravel() / samples)
     errors[unresolved] = np.nan

@@ -10,7 +10,7 @@ import numpy as np
 
 from eigenshot.arrays import Array
 
-TABLE = 2048  # entries for each source
+TABLE = 1024  # entries for each source
 WIDEST = 10.0  # standard deviations, beyond which a score stays constant
 
 PRIORS: dict[str, Callable[[Array], Array]] = {

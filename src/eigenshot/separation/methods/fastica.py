@@ -48,27 +48,29 @@ def fastica(
     contrast: str = "negentropy",
     symmetric: bool = True,
     max_steps: int = 200,
-    tolerance: float = 1e-4,
+    tolerance: float | None = None,
 ) -> Unmixing:
     """Choose this for speed, or to match other programs. It forces the sources to be exactly uncorrelated.
 
     Args:
         contrast: "negentropy" (log cosh), which resists outliers, or "kurtosis".
         symmetric: All sources at once. Otherwise one at a time, each orthogonal to those before.
-        tolerance: On 1 − |cos| of the angle by which a step turns a source.
+        tolerance: On 1 − |cos| of the angle by which a step turns a source. By default the size
+            of the statistical error, sources / 2 samples, but at most 5e-4.
     """
     if contrast not in CONTRASTS:
         raise unknown("contrast", contrast, CONTRASTS)
     statistic = (
         partial(_complex, kurtosis=contrast == "kurtosis") if signals.is_complex else CONTRASTS[contrast]
     )
+    enough = tolerance or min(5e-4, signals.count / (2 * signals.samples))
     few = signals.thinned(max(START_SAMPLES * signals.count, 2000))
 
     def solve(start: Array, constrain: Callable[[Array], Array]) -> Unmixing:
         start = constrain(start)
         if few is not signals:
             start = _iterate(few, start, statistic, constrain, min(max_steps, PATIENCE), 0.05).matrix
-        return _iterate(signals, start, statistic, constrain, max_steps, tolerance)
+        return _iterate(signals, start, statistic, constrain, max_steps, enough)
 
     starts = random_rows(rng, signals.count, signals)
     if symmetric:
