@@ -74,7 +74,7 @@ def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, siz
     """
     shape, reach = np.eye(2) * size**2, 2.2
     relief = blur(mean, size / 5) - blur(mean, 3 * size)
-    centres = _merged(centres, shape, relief, 0.8)
+    centres = merged(centres, shape, relief, 0.8)
     totals = cloud_totals(patterns, centres, size)
 
     def activity_of(mixes: Array) -> Array:
@@ -88,7 +88,7 @@ def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, siz
         level = max(WING * activity.max(), 1.5 * np.quantile(activity[outside], 0.8))
         if activity[distance < 2].max() < 2 * level:
             break
-        centres = _merged(centres, shape, activity * (activity > level), 0.55)
+        centres = merged(centres, shape, activity * (activity > level), 0.55)
         offsets, distance, nearest = _nearest(centres, shape, mean.shape)
         weight = (activity - max(level, 0.1 * activity.max())).clip(0) * (distance < 2 * reach)
         shape = (offsets * weight[..., None]).reshape(-1, 2).T @ offsets.reshape(
@@ -110,7 +110,7 @@ def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, siz
     return np.asarray((nearest + 1) * (distance <= reach))
 
 
-def _merged(centres: Array, shape: Array, image: Array, dip: float) -> Array:
+def merged(centres: Array, shape: Array, image: Array, dip: float) -> Array:
     """Blobs are parts of one cloud, such as a ring, unless the image falls to `dip` of their height between them."""
     _, distance, nearest = _nearest(centres, shape, image.shape)
     groups, inner = np.arange(len(centres)), np.where(distance < 1, nearest, -1)

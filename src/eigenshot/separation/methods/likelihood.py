@@ -15,7 +15,7 @@ from eigenshot.separation.signals import Signals, Unmixing
 
 Prior: TypeAlias = str | Callable[[Array], Array] | None
 
-FIT_SAMPLES = 10_000  # that a density is fitted to
+FIT_SAMPLES = (5000, 16_000)  # the least and the most that a density is fitted to
 
 
 def likelihood(
@@ -24,7 +24,7 @@ def likelihood(
     *,
     prior: Prior = None,
     max_steps: int = 300,
-    tolerance: float = 0.6,
+    tolerance: float = 0.5,
 ) -> Unmixing:
     """Choose this for the least error on hundreds of samples or more, and for error bars.
 
@@ -41,7 +41,7 @@ def likelihood(
         raise unknown("prior", prior, PRIORS)
     score = PRIORS[prior] if isinstance(prior, str) else prior
     start = _start(signals.thinned(max(400 * signals.count, 2000)), rng)
-    few = signals.thinned(FIT_SAMPLES // 3 if signals.is_complex else FIT_SAMPLES)
+    few = signals.thinned(FIT_SAMPLES[0] if signals.is_complex else int(np.clip(signals.samples // 8, *FIT_SAMPLES)))
     count, matrix, stride = signals.count, signals.normalised(start), Stride()
 
     converged = False
