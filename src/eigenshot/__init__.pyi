@@ -22,3 +22,6 @@ from .workflow.separate import pca as pca
 from .workflow.separate import stability as stability
 from .workflow.separate import whiten as whiten
 from .workflow.storage import open as open
+from .physics.measurement import Measurement as Measurement
+from .workflow.apply import apply as apply
+from .workflow.images import save_images as save_images

@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from eigenshot.arrays import Array
 from eigenshot.reading.counts import binned
-from eigenshot.report.page import COLOURS, Chart, Page, Picture
+from eigenshot.report.page import COLOURS, Chart, Explorer, Page, Picture
 from eigenshot.report.pages import page_of
 from eigenshot.result import Result
 
-PICTURE_PIXELS = 256**2  # about as many as a panel has on the screen
+PICTURE_PIXELS = 200**2  # about as many as a panel has on the screen
 ASSETS = Path(__file__).parent / "assets"
 
 
@@ -40,6 +40,7 @@ def render(page: Page) -> str:
         "figures": [_picture(each) if isinstance(each, Picture) else _chart(each) for each in figures],
         "files": [str(name) for name in page.table.get("file", [])],
         "colours": COLOURS,
+        "explorer": page.explorer and _explorer(page.explorer),
     }
     return templates().get_template("report.html").render(page=page, data=data, plotly=plotly_script())
 
@@ -56,7 +57,7 @@ def _picture(picture: Picture) -> dict[str, Any]:
     levels = np.nan_to_num(((values - low) * (254 / (high - low))).round().clip(0, 254), nan=255)
     return {
         "title": picture.title,
-        "bytes": b64encode(levels.astype(np.uint8).tobytes()).decode(),
+        "bytes": _encoded(levels, "u1"),
         "shape": values.shape,
         "step": factor,
         "limits": (low, high),
@@ -77,6 +78,29 @@ def _chart(chart: Chart) -> dict[str, Any]:
         "log": chart.log,
         "series": series,
     }
+
+
+def _explorer(explorer: Explorer) -> dict[str, Any]:
+    def column(values: Array) -> dict[str, Any]:
+        if values.dtype.kind != "f":
+            return {"list": _values(values)}
+        base = float(values[np.isfinite(values).argmax()])  # so that single precision holds a large offset
+        return {"floats": _encoded(values - base, "<f4"), "base": base} if np.isfinite(base) else {"list": _values(values)}
+
+    images = None
+    if explorer.residuals is not None:
+        scales = abs(explorer.residuals).max(axis=(1, 2)) + 1e-30
+        images = {name: _encoded(getattr(explorer, name), "<f4") for name in ("mean", "components", "weights")} | {
+            "residuals": _encoded(np.nan_to_num(127.5 + 127 * explorer.residuals / scales[:, None, None]), "u1"),
+            "scales": _values(scales),
+            "shape": explorer.residuals.shape[1:],
+            "step": explorer.step,
+        }
+    return {"columns": [(name, column(values)) for name, values in explorer.columns.items()], "images": images}
+
+
+def _encoded(array: Array, dtype: str) -> str:
+    return b64encode(array.astype(dtype).tobytes()).decode()
 
 
 def _values(array: Array | None) -> list[Any] | None:

@@ -89,6 +89,18 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Explorer:
+    """Columns that the reader can plot against each other, and each shot's image in parts, binned by `step`."""
+
+    columns: dict[str, Array]
+    step: int = 1
+    mean: Array | None = None
+    components: Array | None = None
+    weights: Array | None = None
+    residuals: Array | None = None
+
+
+@dataclass(frozen=True)
 class Page:
     """All that is written about a result: `table` becomes shots.csv and `numbers` summary.json."""
 
@@ -97,12 +109,20 @@ class Page:
     sections: Sequence[Section]
     table: pd.DataFrame
     numbers: dict[str, Any] = field(default_factory=dict)
+    explorer: Explorer | None = None
 
 
 def by_shot(values: Array, name: str = "", *, x: Array | None = None, error: Array | None = None) -> Series:
     """One point a shot, against the shot's index or `x`."""
     shots = np.arange(len(values))
     return Series("points", shots if x is None else x, values, name, error, shots)
+
+
+def plottable(column: "pd.Series[Any]") -> Array:
+    """Numbers, times or text."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(float, na_value=np.nan)
+    return column.to_numpy("datetime64[ms]") if column.dtype.kind == "M" else column.astype(object).fillna("").to_numpy(str)
 
 
 def histogram(values: Array, name: str = "") -> Series:

@@ -4,6 +4,8 @@ from typing import Any
 
 from eigenshot.imaging.shots import Shots
 from eigenshot.physics.analysis import Analysis, analyse
+from eigenshot.progress import announce
+from eigenshot.separation.principal import principal_components
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow.loading import Source
 from eigenshot.workflow.shots import shots_for
@@ -13,7 +15,7 @@ from eigenshot.workflow.shots import shots_for
 def analyze(
     shots: Shots | Source, *, n_components: int | None = None, method: str = "auto", table: Any = None
 ) -> Analysis:
-    """Find what varied between the shots.
+    """Find what varied between the shots, name it, and test it against the logged parameters.
 
     Args:
         shots: From `load`, or anything that `load` takes.
@@ -22,4 +24,7 @@ def analyze(
         table: Parameters, as in `load`, for shots that are not loaded yet.
     """
     settings = {"n_components": n_components, "method": method}
-    return analyse(shots_for("analyze", shots, table, settings), n_components, method)
+    shots = shots_for("analyze", shots, table, settings)
+    announce("Finding the principal components")
+    pca = principal_components(shots.blocks, n_components)
+    return analyse(shots, pca, method, all_independent=n_components is not None)

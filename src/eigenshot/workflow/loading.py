@@ -51,6 +51,11 @@ def load(source: Source | None = None, *, recipe: str | PathLike[str] | None = N
     given = {name: value for name, value in {"source": source, **options}.items() if value is not None}
     if recipe is not None:
         given = load_options(Path(recipe), given)
+    return load_with(given)
+
+
+def load_with(given: Mapping[str, Any], darkroom: Darkroom | None = None) -> Shots:
+    """From the source and the options. With a darkroom, its masks and probes are used and none are found."""
     if (source := given.get("source")) is None:
         raise EigenshotError("there is no source: give the folder with the shots")
     chosen = Options.of({name: value for name, value in given.items() if name != "source"})
@@ -59,12 +64,15 @@ def load(source: Source | None = None, *, recipe: str | PathLike[str] | None = N
     exposures = Exposures(stacks.frames)
     coarse = exposures.coarse()
     reasons, blank = _set_aside(stacks, exposures, coarse, chosen)
-    atom_mask = chosen.atom_mask
-    if atom_mask is not None:
-        atom_mask = mask_of(atom_mask, whole, "atom_mask")[region_of(chosen.roi or {})]
-    darkroom, note = prepare(
-        exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask
-    )
+    if darkroom is None:
+        atom_mask = chosen.atom_mask
+        if atom_mask is not None:
+            atom_mask = mask_of(atom_mask, whole, "atom_mask")[region_of(chosen.roi or {})]
+        darkroom, note = prepare(exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask)
+    elif darkroom.lit.shape != exposures.shape[1:]:
+        raise EigenshotError(f"the new frames have shape {exposures.shape[1:]} and the saved ones {darkroom.lit.shape}: give shots of the same camera")
+    else:
+        note = "The saved masks and probes were used."
     images, opaque = darkroom.develop(exposures)
     images[blank] = np.nan
     shots = _assemble(images, opaque, stacks, reasons, darkroom, chosen, whole)

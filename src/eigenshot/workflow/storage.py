@@ -24,6 +24,7 @@ CLASSES = {
     "Phase": "physics.interference.phase",
     "ConvolutiveSeparation": "separation.convolutive",
     "SeparatedRecording": "physics.recording",
+    "Measurement": "physics.measurement",
     "Darkroom": "imaging.develop",
     "Decomposition": "separation.decomposition",
     "Optics": "imaging.optics",

@@ -11,6 +11,7 @@ const dark = matchMedia("(prefers-color-scheme: dark)");
 
 // Plotly reads tags in labels and templates in hover text, and users' names must stay text.
 const plain = (text) => String(text).replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+const tick = (value) => (typeof value === "string" ? plain(value) : value);
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
 
 function frame(labels) {
@@ -59,12 +60,12 @@ function picture(figure) {
 
 function chart({ labels, log, series }, { colours, files }) {
   const layout = { ...frame(labels), showlegend: series.length > 1, barmode: "overlay", bargap: 0.08 };
-  if (log) Object.assign(layout.yaxis, { type: "log", tickformat: "~g", minorloglabels: "complete", nticks: 6 });
+  if (log) Object.assign(layout.yaxis, { type: "log", tickformat: "~g", minorloglabels: "complete", nticks: 5 });
   const traces = series.map(({ kind, name, x, y, error, shots }, index) => {
     const color = colours[index % colours.length];
     return {
-      x: x.map((value) => (typeof value === "string" ? plain(value) : value)),
-      y,
+      x: x.map(tick),
+      y: y.map(tick),
       name: plain(name),
       showlegend: Boolean(name),
       type: kind === "bars" ? "bar" : "scatter",
@@ -80,21 +81,27 @@ function chart({ labels, log, series }, { colours, files }) {
   return [traces, layout];
 }
 
-function draw(place, figure, data) {
+async function draw(place, figure, data) {
   place.redraw = () => Plotly.react(place, ...(figure.series ? chart(figure, data) : picture(figure)), CONFIG);
-  return place.redraw();
+  await place.redraw();
+  place.removeAllListeners("plotly_click");
+  place.on("plotly_click", ({ points: [{ customdata }] }) => customdata === undefined || showShot(customdata, data));
 }
 
 // Figures are drawn as they come into view, so that a long report opens at once.
-function show(data) {
-  const places = [...document.querySelectorAll(".figures .plot")];
+function whenSeen(places, act) {
   const observer = new IntersectionObserver((entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       observer.unobserve(target);
-      draw(target, data.figures[places.indexOf(target)], data);
+      act(target, places.indexOf(target));
     }
   }, { rootMargin: "200px" });
   places.forEach((place) => observer.observe(place));
+}
+
+function show(data) {
+  whenSeen([...document.querySelectorAll("section .figures .plot")], (place, index) => draw(place, data.figures[index], data));
+  if (data.explorer) explore(data);
 }
 
 dark.addEventListener("change", () => document.querySelectorAll(".plot").forEach((place) => place.redraw?.()));

@@ -113,7 +113,7 @@ def overview(result: Decomposition) -> Section:
     )
 
 
-def components(result: Decomposition, stability: Stability | None = None) -> Section:
+def components(result: Decomposition, stability: Stability | None = None, *, plotted: bool = True) -> Section:
     prefix, count = _prefix(result), len(result.variances)
     panels = []
     for index in range(min(count, MOST_PANELS)):
@@ -140,7 +140,7 @@ def components(result: Decomposition, stability: Stability | None = None) -> Sec
             "Mixes of the leading principal components whose weights are most independent.",
         )
     text += f" The first {MOST_PANELS} of {count} are shown." * (count > MOST_PANELS)
-    return Section(title, text, panels, prefix, plotted=True)
+    return Section(title, text, panels, prefix, plotted=plotted)
 
 
 def columns(result: Decomposition) -> dict[str, Array]:

@@ -1,0 +1,1 @@
+"""What varied, by name, and what drove it."""

@@ -1,0 +1,24 @@
+"""The report on new shots in a saved basis."""
+
+import numpy as np
+
+from eigenshot.physics.measurement import Measurement
+from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, by_shot, counted
+from eigenshot.report.pages import modes, run
+
+
+def page(result: Measurement) -> Page:
+    table = run.with_columns(result.run, modes.columns(result) | {"novelty": result.novelty, "flag": result.flags})
+    flagged = table.loc[result.flagged, ["file", "flag"]].reset_index(names="shot")
+    verdict = f"The saved basis no longer describes {counted(len(flagged), 'shot')}." if len(flagged) else "The saved basis describes all shots."
+    limit = Series("line", np.array([0, len(table) - 1]), np.ones(2), "limit")
+    chart = Chart("Misfit over its limit", "shot", "novelty", [by_shot(result.novelty, "shots"), limit])
+    fit = Section("Fit of the basis", panels=[Panel(figures=[chart], table=flagged if len(flagged) else None)], anchor="fit", plotted=True)
+    return Page(
+        "New shots in a saved basis",
+        [Finding(verdict, "fit"), run.finding(result.run)],
+        [fit, modes.section(result), run.section(result.run)],
+        table,
+        run.numbers(result.run) | {"flagged": flagged, "modes": result.mode_table},
+        modes.explorer(result, table),
+    )

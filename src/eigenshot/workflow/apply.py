@@ -1,0 +1,56 @@
+"""`apply`: measure new shots with a saved analysis."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from eigenshot.errors import EigenshotError
+from eigenshot.imaging.shots import Shots
+from eigenshot.physics.analysis import Analysis
+from eigenshot.physics.measurement import Measurement, measure_in
+from eigenshot.separation.threads import one_blas_thread
+from eigenshot.workflow import storage
+from eigenshot.workflow.loading import Source, load_with
+from eigenshot.workflow.recipe import IN_MEMORY
+
+KEPT = ("frames", "reader", "roi", "binning", "regions")  # the optics and masks come with the darkroom
+OWN = ("frames", "reader", "regions", "table", "where", "exclude", "keep")
+
+
+def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
+    analysis = storage.open(result) if isinstance(result, str | PathLike) else result
+    if not isinstance(analysis, Analysis):
+        raise EigenshotError(f"the saved result is a {type(analysis).__name__}: give one from analyze")
+    return analysis
+
+
+def options_of(analysis: Analysis, given: dict[str, Any]) -> dict[str, Any]:
+    """The options that load new shots as the saved ones were loaded."""
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given.keys() - OWN:
+        raise EigenshotError(f"{name} is fixed by the saved result: only {', '.join(OWN)} can be given")
+    recipe = analysis.run.recipe
+    if "reader" in recipe.get(IN_MEMORY, []) and "reader" not in given:
+        raise EigenshotError("the saved shots were read by a Python function: pass reader again")
+    kept = {name: recipe[name] for name in KEPT if name in recipe}
+    if isinstance(kept.get("reader"), str):  # a result from elsewhere must not choose what code runs
+        kept["reader"] = given.get("reader")
+        if kept["reader"] is None:
+            raise EigenshotError(f"the saved shots were read by {recipe['reader']}: pass reader again")
+    return kept | given
+
+
+@one_blas_thread()
+def apply(result: Analysis | str | PathLike[str], shots: Shots | Source, **options: Any) -> Measurement:
+    """Measure new shots in a saved basis, with the saved masks and probes, and flag those it no longer describes.
+
+    Args:
+        result: From `analyze`, or the folder it was saved in.
+        shots: Anything that `load` takes. Shots that are loaded already are used as they are.
+        **options: Those of `load` that belong to the new shots: `table`, `where`, `exclude`, `keep`,
+            `regions`, `frames` and `reader`.
+    """
+    analysis = saved_analysis(result)
+    if not isinstance(shots, Shots):
+        shots = load_with({"source": shots} | options_of(analysis, options), analysis.run.darkroom)
+    return measure_in(analysis, replace(shots, run=replace(shots.run, darkroom=None)))
