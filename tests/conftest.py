@@ -1,8 +1,10 @@
+import shutil
 from pathlib import Path
 
 import matplotlib
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import eigenshot as es
 
@@ -37,3 +39,26 @@ def analysis():
     frames["atoms"][7] = frames["dark"][7]
     table = {"coil": run.truth["shift_row"], "=note <b>": ["<script>alert(1)</script>", "@é"] * 30}
     return es.analyze(es.load(frames, table=table))
+
+
+@pytest.fixture
+def browser_page():
+    """A page of headless Chromium. Any console error or outside request fails the test."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page, faults = browser.new_page(viewport={"width": 1280, "height": 720}), []
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith(("file:", "data:", "blob:", "http://127.0.0.1"))
+                or faults.append(request.url)
+            ),
+        )
+        yield page
+        browser.close()
+    assert faults == []

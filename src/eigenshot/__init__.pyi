@@ -7,12 +7,15 @@ from .physics.interference.differential import DifferentialPhase as Differential
 from .physics.interference.differential import differential_phase as differential_phase
 from .physics.interference.peaks import PeakFit as PeakFit
 from .physics.interference.phase import Phase as Phase
+from .physics.measurement import Measurement as Measurement
 from .physics.simulation import simulate as simulate
 from .separation.convolutive import ConvolutiveSeparation as ConvolutiveSeparation
 from .separation.convolutive import iva as iva
 from .separation.decomposition import Decomposition as Decomposition
 from .separation.stability import Stability as Stability
 from .workflow.analyze import analyze as analyze
+from .workflow.apply import apply as apply
+from .workflow.images import save_images as save_images
 from .workflow.interferometer import calibrate as calibrate
 from .workflow.interferometer import fit_peaks as fit_peaks
 from .workflow.interferometer import phase as phase
@@ -22,6 +25,3 @@ from .workflow.separate import pca as pca
 from .workflow.separate import stability as stability
 from .workflow.separate import whiten as whiten
 from .workflow.storage import open as open
-from .physics.measurement import Measurement as Measurement
-from .workflow.apply import apply as apply
-from .workflow.images import save_images as save_images

@@ -16,8 +16,12 @@ def apply(
     loading: dict[str, Any],
     result: Annotated[Path, typer.Argument(help="The output folder of an earlier analyze.")],
     output: Output = Path("eigenshot-applied"),
-    denoise: Annotated[bool, typer.Option("--denoise", help="Also write the shots as rebuilt from the modes.")] = False,
-    remove: Annotated[str | None, typer.Option(help="Also write the shots without these modes: fringe,3.")] = None,
+    denoise: Annotated[
+        bool, typer.Option("--denoise", help="Also write the shots as rebuilt from the modes.")
+    ] = False,
+    remove: Annotated[
+        str | None, typer.Option(help="Also write the shots without these modes: fringe,3.")
+    ] = None,
     images: Annotated[str, typer.Option(help="The format of those: tif, h5 or npy.")] = "tif",
 ) -> None:
     """Measure new shots in a saved basis, with the saved masks and probes."""

@@ -57,7 +57,9 @@ class InModes(Result):
         """Every shot with these modes, given by index or label, subtracted. All else stays, noise too."""
         if self.shots is None:
             raise EigenshotError("a saved result has no images: pass it to es.apply with the shots")
-        return np.asarray(self.shots.images - self.modes.reconstruct(self._indices(modes)) + self.modes.mean, np.float32)
+        return np.asarray(
+            self.shots.images - self.modes.reconstruct(self._indices(modes)) + self.modes.mean, np.float32
+        )
 
     def _indices(self, modes: Iterable[int | str]) -> list[int]:
         for mode in modes:
@@ -93,17 +95,25 @@ class Analysis(InModes):
         links = self.drivers.drop_duplicates(["mode", "p_value", "explained"])
         explained = links.groupby("mode")["explained"].sum().reindex(range(len(self.labels)), fill_value=0)
         held = self.pca.variances.sum() / self.pca.total_variance
-        shares = self.modes.variances * held / max(self.modes.variances.sum(), 1e-300)  # modes may be correlated
+        shares = (
+            self.modes.variances * held / max(self.modes.variances.sum(), 1e-300)
+        )  # modes may be correlated
         table = pd.DataFrame({"cause": [*self.labels, "pixel noise"], "share": np.r_[shares, 1 - held]})
         table["explained"] = np.r_[shares * explained.to_numpy(), 0]
-        return table.assign(rest=table["share"] - table["explained"]).groupby("cause", sort=False, as_index=False).sum()
+        return (
+            table.assign(rest=table["share"] - table["explained"])
+            .groupby("cause", sort=False, as_index=False)
+            .sum()
+        )
 
 
 def analyse(shots: Shots, pca: Decomposition, method: str, *, all_independent: bool = False) -> Analysis:
     """All that follows from the shots' principal components."""
     announce("Finding the independent components")
     samples, run = shots.blocks.samples, shots.run
-    count = len(pca.variances) if all_independent else np.clip(samples // SHOTS_A_COMPONENT, 2, MOST_INDEPENDENT)
+    count = (
+        len(pca.variances) if all_independent else np.clip(samples // SHOTS_A_COMPONENT, 2, MOST_INDEPENDENT)
+    )
     ica = independent_components(whitened(pca, min(count, samples // FEWEST_SAMPLES_A_SOURCE)), method)
 
     announce("Naming the modes")
@@ -118,7 +128,10 @@ def analyse(shots: Shots, pca: Decomposition, method: str, *, all_independent: b
     left = residuals(shots.blocks, modes, weights, view)
     return Analysis(
         modes=modes,
-        mode_table=table.assign(stability=repeatability(left, modes, weights, view), partner=partners(weights, primary, oscillations)),
+        mode_table=table.assign(
+            stability=repeatability(left, modes, weights, view),
+            partner=partners(weights, primary, oscillations),
+        ),
         misfits=shots.blocks.spread(misfits(left)),
         run=run,
         shots=shots,

@@ -38,18 +38,28 @@ class Measurement(InModes):
 def measure_in(analysis: Analysis, shots: Shots) -> Measurement:
     basis, used = analysis.modes, shots.run.used
     if shots.mask.shape != basis.mean.shape:
-        raise EigenshotError(f"the new images have shape {shots.mask.shape} and the saved ones {basis.mean.shape}: give shots of the same camera")
+        raise EigenshotError(
+            f"the new images have shape {shots.mask.shape} and the saved ones {basis.mean.shape}: give shots of the same camera"
+        )
     weights = basis.project(shots.images).astype(float)
     weights[~used] = np.nan
-    left = shots.blocks.spread(misfits(residuals(shots.blocks, basis, weights[used], binned_view(basis.mean.shape, COARSE_PIXELS))))
+    left = shots.blocks.spread(
+        misfits(residuals(shots.blocks, basis, weights[used], binned_view(basis.mean.shape, COARSE_PIXELS)))
+    )
     # A basis fits its own shots better than new ones, by the share of them that it has components.
     fitted = (len(basis.variances) + 1) / basis.used.sum()
     usual = np.nanquantile(analysis.misfits, 0.98, axis=0) * np.sqrt((1 + fitted) / max(1 - fitted, 0.05))
     novelty = np.max(left / (MARGIN * usual + 1e-6 * abs(basis.mean).max()), axis=1)
-    reach = np.maximum(FURTHEST * analysis.mode_table["rms"].to_numpy(), 1.5 * np.nanmax(abs(basis.weights), axis=0))
+    reach = np.maximum(
+        FURTHEST * analysis.mode_table["rms"].to_numpy(), 1.5 * np.nanmax(abs(basis.weights), axis=0)
+    )
     far = (abs(weights) > reach) & ~analysis.mode_table["secondary"].to_numpy()
     flags = tuple(
-        "it has a pattern that the basis lacks" if new > 1 else f"its {analysis.labels[row.argmax()]} is far outside the saved range" if row.any() else ""
+        "it has a pattern that the basis lacks"
+        if new > 1
+        else f"its {analysis.labels[row.argmax()]} is far outside the saved range"
+        if row.any()
+        else ""
         for new, row in zip(novelty, far, strict=True)
     )
     return Measurement(

@@ -20,7 +20,11 @@ def draw(result: Result) -> Figure:
     width = max(len(panel.figures) for panel in rows)
     with plt.rc_context({"font.size": 8, "text.parse_math": False}):
         figure, axes = plt.subplots(
-            len(rows), width, figsize=(min(3.1 * width, 13), 2.1 * len(rows)), squeeze=False, layout="constrained"
+            len(rows),
+            width,
+            figsize=(min(3.1 * width, 13), 2.1 * len(rows)),
+            squeeze=False,
+            layout="constrained",
         )
         for row, panel in zip(axes, rows, strict=True):
             for place, part in zip(row, panel.figures, strict=False):

@@ -85,18 +85,29 @@ def _explorer(explorer: Explorer) -> dict[str, Any]:
         if values.dtype.kind != "f":
             return {"list": _values(values)}
         base = float(values[np.isfinite(values).argmax()])  # so that single precision holds a large offset
-        return {"floats": _encoded(values - base, "<f4"), "base": base} if np.isfinite(base) else {"list": _values(values)}
+        return (
+            {"floats": _encoded(values - base, "<f4"), "base": base}
+            if np.isfinite(base)
+            else {"list": _values(values)}
+        )
 
     images = None
     if explorer.residuals is not None:
         scales = abs(explorer.residuals).max(axis=(1, 2)) + 1e-30
-        images = {name: _encoded(getattr(explorer, name), "<f4") for name in ("mean", "components", "weights")} | {
-            "residuals": _encoded(np.nan_to_num(127.5 + 127 * explorer.residuals / scales[:, None, None]), "u1"),
+        images = {
+            name: _encoded(getattr(explorer, name), "<f4") for name in ("mean", "components", "weights")
+        } | {
+            "residuals": _encoded(
+                np.nan_to_num(127.5 + 127 * explorer.residuals / scales[:, None, None]), "u1"
+            ),
             "scales": _values(scales),
             "shape": explorer.residuals.shape[1:],
             "step": explorer.step,
         }
-    return {"columns": [(name, column(values)) for name, values in explorer.columns.items()], "images": images}
+    return {
+        "columns": [(name, column(values)) for name, values in explorer.columns.items()],
+        "images": images,
+    }
 
 
 def _encoded(array: Array, dtype: str) -> str:

@@ -122,7 +122,11 @@ def plottable(column: "pd.Series[Any]") -> Array:
     """Numbers, times or text."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
-    return column.to_numpy("datetime64[ms]") if column.dtype.kind == "M" else column.astype(object).fillna("").to_numpy(str)
+    return (
+        column.to_numpy("datetime64[ms]")
+        if column.dtype.kind == "M"
+        else column.astype(object).fillna("").to_numpy(str)
+    )
 
 
 def histogram(values: Array, name: str = "") -> Series:

@@ -68,9 +68,13 @@ def load_with(given: Mapping[str, Any], darkroom: Darkroom | None = None) -> Sho
         atom_mask = chosen.atom_mask
         if atom_mask is not None:
             atom_mask = mask_of(atom_mask, whole, "atom_mask")[region_of(chosen.roi or {})]
-        darkroom, note = prepare(exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask)
+        darkroom, note = prepare(
+            exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask
+        )
     elif darkroom.lit.shape != exposures.shape[1:]:
-        raise EigenshotError(f"the new frames have shape {exposures.shape[1:]} and the saved ones {darkroom.lit.shape}: give shots of the same camera")
+        raise EigenshotError(
+            f"the new frames have shape {exposures.shape[1:]} and the saved ones {darkroom.lit.shape}: give shots of the same camera"
+        )
     else:
         note = "The saved masks and probes were used."
     images, opaque = darkroom.develop(exposures)

@@ -1,7 +1,7 @@
 """Test each mode against every parameter, with one false-alarm rate for the whole table.
 
-A quick pass over all pairs picks the promising ones. Each of those is then fitted together with a
-drift and with the correlation between successive shots, so that two things that both merely drift
+A quick pass over all pairs picks the promising ones. Each of those is then tested on what
+each shot adds to those before it, so that two things that both merely drift
 are no evidence of a link.
 """
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import fft, special
+from scipy import fft, linalg, special
 
 from eigenshot.arrays import Array
 from eigenshot.physics.causes.parameters import Parameter
@@ -19,6 +19,7 @@ KINDS = 4  # straight, curved, periodic and categorical, each of which is a try
 FEWEST_SHOTS = 8
 MOST_DRIVERS = 4  # of one mode
 SHORTLIST = 8
+MEMORIES = (0.0, 0.3, 0.55, 0.75, 0.88)
 BINS = 512  # of a parameter's range, in the search for a period
 COLUMNS = {"mode": int, "parameter": str, "kind": str, "p_value": float, "explained": float, "together": str}
 
@@ -40,11 +41,15 @@ def find_drivers(weights: Array, modes: list[int], parameters: list[Parameter]) 
         for mode in modes:
             links: list[Link] = []
             left = weights[:, mode]
-            while len(links) < min(MOST_DRIVERS, len(weights) // FEWEST_SHOTS) and (link := _best(weights[:, mode], links, screen, tries)):
+            while len(links) < min(MOST_DRIVERS, len(weights) // FEWEST_SHOTS) and (
+                link := _best(weights[:, mode], links, screen, tries)
+            ):
                 links.append(link)
                 before, left = left, _residual(weights[:, mode], *(each.design for each in links))
                 explained = (before.var() - left.var()) / weights[:, mode].var()
-                group = [each for each in parameters if each is link.parameter or link.parameter.goes_with(each)]
+                group = [
+                    each for each in parameters if each is link.parameter or link.parameter.goes_with(each)
+                ]
                 for each in [each for each in group if not each.clock] or group:
                     others = ", ".join(other.name for other in group if other is not each)
                     rows.append((mode, each.name, link.kind, link.p_value, explained, others))
@@ -60,7 +65,9 @@ class _Screen:
         powers = self.scaled[:, None] ** np.arange(1, 4)[:, None].astype(int)
         self.bases = [_orthonormal(powers), _orthonormal(np.diff(powers))]
         self.waving = [i for i, each in enumerate(parameters) if each.numeric and each.levels >= 7]
-        values = np.array([parameters[i].values for i in self.waving]).reshape(len(self.waving), self.scaled.shape[1])
+        values = np.array([parameters[i].values for i in self.waving]).reshape(
+            len(self.waving), self.scaled.shape[1]
+        )
         low = np.nanmin(values, axis=1, keepdims=True)
         self.places = np.nan_to_num((values - low) / (np.nanmax(values, axis=1, keepdims=True) - low))
         self.bins = (self.places * (BINS - 1)).round().astype(int) + BINS * np.arange(len(values))[:, None]
@@ -82,9 +89,13 @@ class _Screen:
         binned = np.bincount(self.bins.ravel(), np.tile(values, len(self.bins)), BINS * len(self.bins))
         spectra = fft.rfft(binned.reshape(-1, BINS).astype(np.float32), 4 * BINS)[:, 3:BINS]
         power = 2 * abs(spectra) ** 2 / (values @ values) * (self.cycles <= self.limits[:, None])
-        evidence[self.waving] = np.maximum(evidence[self.waving], power.max(axis=1) - 2 * np.log(2 * self.limits) - 2)
+        evidence[self.waving] = np.maximum(
+            evidence[self.waving], power.max(axis=1) - 2 * np.log(2 * self.limits) - 2
+        )
         best = np.argsort(-evidence, kind="stable")[:SHORTLIST]
-        return best[evidence[best] > 4], dict(zip(self.waving, self.cycles[power.argmax(axis=1)], strict=True))
+        return best[evidence[best] > 4], dict(
+            zip(self.waving, self.cycles[power.argmax(axis=1)], strict=True)
+        )
 
 
 def _best(weights: Array, known: list[Link], screen: _Screen, tries: int) -> Link | None:
@@ -95,6 +106,7 @@ def _best(weights: Array, known: list[Link], screen: _Screen, tries: int) -> Lin
         return None
     # Normal scores, because the tail of the F law holds only for Gaussian values.
     scores = special.ndtri((left.argsort().argsort() + 0.5) / len(left))
+    memories = _memories(scores)
     shortlist, cycles = screen.shortlist(scores)
     links = []
     for index in shortlist:
@@ -108,54 +120,88 @@ def _best(weights: Array, known: list[Link], screen: _Screen, tries: int) -> Lin
             designs["categorical"] = parameter.codes[:, None] == np.arange(parameter.levels), 1.0
         if index in cycles:
             row = screen.waving.index(index)
-            angle = 2 * np.pi * cycles[index] * screen.places[row]
+            angles = 2 * np.pi * np.outer(cycles[index] + np.linspace(-0.3, 0.3, 13), screen.places[row])
+            angle = angles[np.argmax(abs(np.exp(1j * angles) @ left))]
             # The search over periods adds about this many tries at the level that matters.
             designs["periodic"] = np.column_stack([np.cos(angle), np.sin(angle)]), 5 * screen.limits[row]
         tested = {
-            kind: _log_p(scores, design.astype(float), given, drifts=not parameter.sweep) + np.log(more * tries)
+            kind: _log_p(scores, design.astype(float), given, None if parameter.sweep else memories)
+            + np.log(more * tries)
             for kind, (design, more) in designs.items()
         }
         # The plainest kind that does about as well as the best, judged on the weights themselves.
-        misfits = {kind: len(left) * np.log(_residual(left, d).var() + 1e-12 * left.var()) + 6 * d.shape[1] for kind, (d, _) in designs.items()}
+        misfits = {
+            kind: len(left) * np.log(_residual(left, d).var() + 1e-12 * left.var()) + 6 * d.shape[1]
+            for kind, (d, _) in designs.items()
+        }
         kind = min(misfits, key=misfits.__getitem__)
         if (least := min(tested.values())) < np.log(FALSE_ALARMS):
-            links.append((parameter.sweep, misfits[kind], Link(parameter, kind, designs[kind][0].astype(float), float(np.exp(least)))))
+            links.append(
+                (
+                    parameter.sweep,
+                    misfits[kind],
+                    Link(parameter, kind, designs[kind][0].astype(float), float(np.exp(least))),
+                )
+            )
     # A sweep is fitted without a drift, so it has the easier test, and comes last.
     return min(links, key=lambda entry: entry[:2])[2] if links else None
 
 
-def _log_p(values: Array, design: Array, given: list[Array], *, drifts: bool) -> float:
-    """ln of the F test's p-value for `design`, by generalised least squares with autoregressive errors."""
-    count = len(values)
-    time = np.linspace(-1, 1, count)[:, None]
-    base = np.hstack([time ** np.arange(min(4, count // 10 + 1) if drifts else 1), *given])
-    columns = np.column_stack([values, base, design])
-    filtered, order = columns, 0
-    for _ in range(3 if drifts else 0):
-        slopes = np.linalg.lstsq(filtered[:, 1:], filtered[:, 0])[0]
-        taps = _autoregression(columns[:, 0] - columns[:, 1:] @ slopes)
-        if not (order := len(taps)):
-            filtered = columns
-            break
-        filtered = columns[order:] - sum(tap * columns[order - lag : -lag] for lag, tap in enumerate(taps, 1))
-    fits = [np.linalg.lstsq(filtered[:, 1:end], filtered[:, 0], rcond=1e-8) for end in (1 + base.shape[1], None)]
-    without, within = (np.sum((filtered[:, 0] - filtered[:, 1 : 1 + len(fit[0])] @ fit[0]) ** 2) for fit in fits)
-    extra, freedom = fits[1][2] - fits[0][2], len(filtered) - fits[1][2] - order
-    if extra < 1 or freedom < 3 or within >= without:
+def _log_p(values: Array, design: Array, given: list[Array], memories: list[float] | None) -> float:
+    """ln of the F test's p-value for `design`. With `memories`, a drift is allowed for."""
+    base = np.hstack(
+        [np.linspace(-1, 1, len(values))[:, None] ** np.arange(1 if memories is None else 2), *given]
+    )
+    columns = np.column_stack([values, design])
+    for memory in memories or []:
+        columns = _surprises(columns, memory)
+        base = np.column_stack([np.ones(len(columns)), _surprises(base[:, 1:], memory)])
+    known = linalg.orth(base, 1e-8)
+    columns = columns - known @ (known.T @ columns)
+    basis = linalg.orth(columns[:, 1:], 1e-8)
+    fit = basis @ (basis.T @ columns[:, 0])
+    left, freedom = columns[:, 0] - fit, len(columns) - known.shape[1] - basis.shape[1]
+    if freedom < 3 or not fit @ fit > 0 or np.linalg.norm(columns[:, 1:]) < 1e-8 * np.linalg.norm(design):
         return 0.0
-    # The taps are estimates, and err toward too little memory: a quarter of the evidence is given up for that.
-    return float(np.log(special.betainc(freedom * (0.75 if order else 1) / 2, extra / 2, within / without) + 1e-300))
+    if (
+        memories is not None
+    ):  # what correlation is left in both makes the shots count for fewer (Bartlett, 1935)
+        lags = range(1, min(12, len(left) // 5))
+        freedom *= 0.7 ** len(memories)  # a margin for each filter, which was itself fitted
+        freedom /= max(
+            1,
+            1
+            + 2
+            * sum((left[k:] @ left[:-k]) * (fit[k:] @ fit[:-k]) for k in lags)
+            / (left @ left * (fit @ fit) + 1e-300),
+        )
+    return float(
+        np.log(
+            special.betainc(freedom / 2, basis.shape[1] / 2, left @ left / (left @ left + fit @ fit)) + 1e-300
+        )
+    )
 
 
-def _autoregression(values: Array) -> Array:
-    """The taps that predict each value from those before, as many as Akaike's criterion asks for."""
-    most = min(8, len(values) // 10)
-    lags = np.lib.stride_tricks.sliding_window_view(values, most + 1)[:, ::-1]
-    basis, triangle = np.linalg.qr(lags[:, 1:])
-    parts = basis.T @ lags[:, 0]
-    left = lags[:, 0] @ lags[:, 0] - np.r_[0, np.cumsum(parts**2)]
-    order = int(np.argmin(len(lags) * np.log(left.clip(1e-300)) + 3 * np.arange(most + 1)))
-    return np.asarray(np.linalg.lstsq(triangle[:order, :order], parts[:order])[0])
+def _memories(values: Array) -> list[float]:
+    """The filters, one after another, that take the drift out of these values. They leave quick changes alone."""
+    found: list[float] = []
+    for _ in range(3):
+        trials = {memory: _surprises(values, memory) for memory in MEMORIES}
+        best = min(trials, key=lambda memory: trials[memory].var())
+        if trials[best].var() > values.var() * (1 - 1 / len(values)):
+            break
+        found.append(best)
+        values = trials[best]
+    return found
+
+
+def _surprises(values: Array, memory: float) -> Array:
+    """Each row but the first, less the mean of those before it with weights that fade by `memory` a shot."""
+    steps, reach = np.diff(values, axis=0), 1
+    while memory**reach > 1e-3 and reach < len(steps):  # the recursion s[i] += memory × s[i − 1], by doubling
+        steps[reach:] += memory**reach * steps[:-reach]
+        reach *= 2
+    return steps
 
 
 def _residual(values: Array, *designs: Array) -> Array:

@@ -10,7 +10,9 @@ from eigenshot.physics.causes.parameters import Parameter
 from eigenshot.physics.waves import Wave, fit_wave
 
 FITTED = ("frequency", "damping", "amplitude", "phase", "offset")
-COLUMNS = {"mode": int, "parameter": str, "origin": float} | {f"{name}{end}": float for name in FITTED for end in ("", "_error")}
+COLUMNS = {"mode": int, "parameter": str, "origin": float} | {
+    f"{name}{end}": float for name in FITTED for end in ("", "_error")
+}
 
 
 def fit_oscillations(weights: Array, drivers: pd.DataFrame, parameters: list[Parameter]) -> pd.DataFrame:
@@ -24,7 +26,14 @@ def fit_oscillations(weights: Array, drivers: pd.DataFrame, parameters: list[Par
         wave = fit_wave(x, y, damped=True, origin=x.min())
         cubic = np.polynomial.Polynomial.fit(x, y, 3)
         if wave.frequency * np.ptp(x) > 1 and wave.scatter < min(0.8 * np.std(y - cubic(x)), 0.65 * y.std()):
-            rows.append((mode, name, wave.origin, *(v for key in FITTED for v in (getattr(wave, key), wave.errors[key]))))
+            rows.append(
+                (
+                    mode,
+                    name,
+                    wave.origin,
+                    *(v for key in FITTED for v in (getattr(wave, key), wave.errors[key])),
+                )
+            )
     return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
 
 
@@ -39,10 +48,18 @@ def partners(weights: Array, modes: list[int], oscillations: pd.DataFrame) -> Ar
     pairs = []
     for first, second in combinations(oscillations.to_dict("records"), 2):
         apart = abs(first["frequency"] - second["frequency"])
-        alike = apart < max(3 * np.hypot(first["frequency_error"], second["frequency_error"]), 0.01 * first["frequency"])
-        if first["parameter"] == second["parameter"] and alike and abs(np.sin(first["phase"] - second["phase"])) > 0.5:
+        alike = apart < max(
+            3 * np.hypot(first["frequency_error"], second["frequency_error"]), 0.01 * first["frequency"]
+        )
+        if (
+            first["parameter"] == second["parameter"]
+            and alike
+            and abs(np.sin(first["phase"] - second["phase"])) > 0.5
+        ):
             pairs.append((first["mode"], second["mode"]))
-    for one, other in combinations(modes, 2) if len(weights) >= 20 else []:  # with no time logged, they ring an ellipse
+    for one, other in (
+        combinations(modes, 2) if len(weights) >= 20 else []
+    ):  # with no time logged, they ring an ellipse
         white = np.linalg.qr(weights[:, [one, other]])[0]
         squares = np.sum(white**2, axis=1)
         if squares.std() < 0.3 * squares.mean() and len(np.unique(np.round(np.arctan2(*white.T) * 2))) > 8:

@@ -8,7 +8,19 @@ import pandas as pd
 from eigenshot.arrays import Array
 
 ORDER = "shot order"
-CLOCK_NAMES = {"time", "run time", "runtime", "timestamp", "date", "datetime", "run number", "run", "shot", "id", "rid"}
+CLOCK_NAMES = {
+    "time",
+    "run time",
+    "runtime",
+    "timestamp",
+    "date",
+    "datetime",
+    "run number",
+    "run",
+    "shot",
+    "id",
+    "rid",
+}
 MOST_LEVELS = 12  # of a categorical parameter
 
 
@@ -64,13 +76,25 @@ def parameters_of(table: pd.DataFrame) -> list[Parameter]:
         if dated:
             values = (column - column.min()).dt.total_seconds().to_numpy(float)
         else:
-            values = column.to_numpy(float, na_value=np.nan) if numeric else np.where(column.isna(), np.nan, pd.factorize(column.astype(str))[0])
+            values = (
+                column.to_numpy(float, na_value=np.nan)
+                if numeric
+                else np.where(column.isna(), np.nan, pd.factorize(column.astype(str))[0])
+            )
         known = np.isfinite(values)
         levels, inverse = np.unique(values[known], return_inverse=True)
-        if len(levels) < 2 or known.sum() < len(known) / 2 or (not numeric and len(levels) > len(values) // 3):
+        if (
+            len(levels) < 2
+            or known.sum() < len(known) / 2
+            or (not numeric and len(levels) > len(values) // 3)
+        ):
             continue
         codes = np.full(len(values), -1)
         codes[known] = inverse
         counts = str(name).casefold().replace("_", " ") in CLOCK_NAMES and bool((np.diff(inverse) > 0).all())
-        found.append(Parameter(str(name), np.where(known, values, np.nan), codes, len(levels), numeric, dated or counts))
+        found.append(
+            Parameter(
+                str(name), np.where(known, values, np.nan), codes, len(levels), numeric, dated or counts
+            )
+        )
     return found

@@ -8,12 +8,23 @@ from eigenshot.report.pages import modes, run
 
 
 def page(result: Measurement) -> Page:
-    table = run.with_columns(result.run, modes.columns(result) | {"novelty": result.novelty, "flag": result.flags})
+    table = run.with_columns(
+        result.run, modes.columns(result) | {"novelty": result.novelty, "flag": result.flags}
+    )
     flagged = table.loc[result.flagged, ["file", "flag"]].reset_index(names="shot")
-    verdict = f"The saved basis no longer describes {counted(len(flagged), 'shot')}." if len(flagged) else "The saved basis describes all shots."
+    verdict = (
+        f"The saved basis no longer describes {counted(len(flagged), 'shot')}."
+        if len(flagged)
+        else "The saved basis describes all shots."
+    )
     limit = Series("line", np.array([0, len(table) - 1]), np.ones(2), "limit")
     chart = Chart("Misfit over its limit", "shot", "novelty", [by_shot(result.novelty, "shots"), limit])
-    fit = Section("Fit of the basis", panels=[Panel(figures=[chart], table=flagged if len(flagged) else None)], anchor="fit", plotted=True)
+    fit = Section(
+        "Fit of the basis",
+        panels=[Panel(figures=[chart], table=flagged if len(flagged) else None)],
+        anchor="fit",
+        plotted=True,
+    )
     return Page(
         "New shots in a saved basis",
         [Finding(verdict, "fit"), run.finding(result.run)],

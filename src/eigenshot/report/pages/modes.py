@@ -11,7 +11,16 @@ from eigenshot.physics.causes.oscillations import wave_of
 from eigenshot.physics.causes.parameters import ORDER
 from eigenshot.physics.causes.residuals import binned_view, residuals
 from eigenshot.report.page import (
-    Chart, Explorer, Panel, Picture, Section, Series, by_shot, histogram, percent, plottable,
+    Chart,
+    Explorer,
+    Panel,
+    Picture,
+    Section,
+    Series,
+    by_shot,
+    histogram,
+    percent,
+    plottable,
 )
 
 MOST_PANELS = 12
@@ -32,22 +41,54 @@ def amount(value: float, unit: str) -> str:
     return f"{number}%" if unit == "%" else f"{number} {unit}"
 
 
-def section(result: InModes, drivers: pd.DataFrame | None = None, oscillations: pd.DataFrame | None = None) -> Section:
+def section(
+    result: InModes, drivers: pd.DataFrame | None = None, oscillations: pd.DataFrame | None = None
+) -> Section:
     rows = result.mode_table.to_dict("records")
-    panels = [_panel(result, index, row, drivers, oscillations) for index, row in enumerate(rows[:MOST_PANELS]) if not row["secondary"]]
+    panels = [
+        _panel(result, index, row, drivers, oscillations)
+        for index, row in enumerate(rows[:MOST_PANELS])
+        if not row["secondary"]
+    ]
     if minor := [index for index, row in enumerate(rows) if row["secondary"] or index >= MOST_PANELS]:
         table = result.mode_table.loc[minor, ["label", "detail", "rms", "unit"]].reset_index(names="mode")
-        panels.append(Panel("Further modes", "One whose detail is a product is a side effect of those modes.", table=table))
-    return Section("Modes", "Each is one cause. Its image is what a weight of 1 adds to the mean.", panels, "modes", plotted=True)
+        panels.append(
+            Panel(
+                "Further modes", "One whose detail is a product is a side effect of those modes.", table=table
+            )
+        )
+    return Section(
+        "Modes",
+        "Each is one cause. Its image is what a weight of 1 adds to the mean.",
+        panels,
+        "modes",
+        plotted=True,
+    )
 
 
-def _panel(result: InModes, index: int, row: dict[Any, Any], drivers: pd.DataFrame | None, oscillations: pd.DataFrame | None) -> Panel:
+def _panel(
+    result: InModes,
+    index: int,
+    row: dict[Any, Any],
+    drivers: pd.DataFrame | None,
+    oscillations: pd.DataFrame | None,
+) -> Panel:
     mean, image, weights = result.modes.mean, result.modes.components[index], result.modes.weights[:, index]
     label = f"weight in {row['unit']}"
-    names = [] if drivers is None else [name for name in drivers["parameter"][drivers["mode"] == index] if name != ORDER]
+    names = (
+        []
+        if drivers is None
+        else [name for name in drivers["parameter"][drivers["mode"] == index] if name != ORDER]
+    )
     against = names[0] if names else ORDER
     series = [by_shot(weights, "shots", x=plottable(result.run.table[against]) if names else None)]
-    fits = [] if oscillations is None else oscillations[(oscillations["mode"] == index) & (oscillations["parameter"] == against)].to_dict("records")
+    fits = (
+        []
+        if oscillations is None
+        else oscillations[(oscillations["mode"] == index) & (oscillations["parameter"] == against)].to_dict(
+            "records"
+        )
+    )
     if fits and series[0].x.dtype.kind in "iuf":
         grid = np.linspace(np.nanmin(series[0].x), np.nanmax(series[0].x), 400)
         series.append(Series("line", grid, wave_of(fits[0])(grid), "fit"))  # type: ignore[arg-type]
@@ -71,13 +112,17 @@ def _panel(result: InModes, index: int, row: dict[Any, Any], drivers: pd.DataFra
 
 def explorer(result: InModes, table: pd.DataFrame) -> Explorer:
     """All that varies in the table, and small images of the shots if they are at hand."""
-    varying = [name for name in table.columns if name not in ("file", "set_aside") and table[name].nunique() > 1]
+    varying = [
+        name for name in table.columns if name not in ("file", "set_aside") and table[name].nunique() > 1
+    ]
     first = [name for name in names(result) if name in varying]
     values = {name: plottable(table[name]) for name in dict.fromkeys([*first, *varying])}
     values[ORDER] = np.arange(len(table))
     if result.shots is None:
         return Explorer(values)
     basis, used = result.modes, result.run.used
-    view = binned_view(basis.mean.shape, min(128**2, THUMBNAIL_BYTES // (len(used) + 4 * len(basis.variances))))
+    view = binned_view(
+        basis.mean.shape, min(128**2, THUMBNAIL_BYTES // (len(used) + 4 * len(basis.variances)))
+    )
     left = result.shots.blocks.spread(residuals(result.shots.blocks, basis, basis.weights[used], view))
     return Explorer(values, view.step, view.of(basis.mean), view.of(basis.components), basis.weights, left)

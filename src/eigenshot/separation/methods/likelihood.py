@@ -41,7 +41,9 @@ def likelihood(
         raise unknown("prior", prior, PRIORS)
     score = PRIORS[prior] if isinstance(prior, str) else prior
     start = _start(signals.thinned(max(400 * signals.count, 2000)), rng)
-    few = signals.thinned(FIT_SAMPLES[0] if signals.is_complex else int(np.clip(signals.samples // 8, *FIT_SAMPLES)))
+    few = signals.thinned(
+        FIT_SAMPLES[0] if signals.is_complex else int(np.clip(signals.samples // 8, *FIT_SAMPLES))
+    )
     count, matrix, stride = signals.count, signals.normalised(start), Stride()
 
     converged = False
