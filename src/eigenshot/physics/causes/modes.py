@@ -16,7 +16,7 @@ from eigenshot.separation.blocks import spread
 from eigenshot.separation.decomposition import Decomposition, orientation
 from eigenshot.separation.eigen import descending
 
-LEAST_MATCH = 0.55
+LEAST_MATCH = 0.68
 MOST_OVERLAP = 0.9  # of a new mode's weights with those of the modes named so far
 BACKGROUNDS = ("halo", "offset", "fringe")
 UNITS = {"number": "%", "width": "%", "population": "%", "halo": "%", "rotation": "rad", "offset": "OD"}

@@ -25,7 +25,7 @@ from eigenshot.report.page import (
 
 MOST_PANELS = 12
 THUMBNAIL_BYTES = 2_500_000  # for all shots together
-SHAKY = 0.8
+SHAKY = 0.7
 
 
 def names(result: InModes) -> list[str]:
@@ -37,7 +37,7 @@ def columns(result: InModes) -> dict[str, Array]:
 
 
 def amount(value: float, unit: str) -> str:
-    number = f"{value:.2g}" if value < 100 else f"{value:.0f}"
+    number = f"{value:#.2g}" if value < 9.95 else f"{value:.0f}"
     return f"{number}%" if unit == "%" else f"{number} {unit}"
 
 
