@@ -1,5 +1,6 @@
 from dataclasses import fields, is_dataclass
 
+import h5py
 import numpy as np
 import pandas as pd
 import tifffile
@@ -39,3 +40,15 @@ def assert_same(first, second):
         np.testing.assert_array_equal(first, second, strict=True)
     else:
         np.testing.assert_equal(first, second)
+
+
+def write_labscript(path, shot, cameras, failed=False):
+    """A shot file as runmanager and BLACS's camera worker write it. `cameras` has frames by name/frametype."""
+    with h5py.File(path, "a") as file:
+        file.require_group("globals/scan").attrs["tof"] = "linspace(0, 5.5, 12)"
+        file["globals"].attrs.update(tof=shot / 2, species="Rb", ramp=np.arange(3))
+        file.attrs.update({"run number": shot, "run time": f"20260102T1000{shot:02}.250000"})
+        for camera, frames in cameras.items():
+            file.require_group(f"images/{camera}").attrs["failed_shot"] = failed
+            for name, frame in frames.items():
+                file.create_dataset(f"images/{camera}/{name}", data=frame, dtype="uint16", compression="gzip")

@@ -16,6 +16,7 @@ from .separation.stability import Stability as Stability
 from .workflow.analyze import analyze as analyze
 from .workflow.apply import apply as apply
 from .workflow.images import save_images as save_images
+from .workflow.inspection import inspect as inspect
 from .workflow.interferometer import calibrate as calibrate
 from .workflow.interferometer import fit_peaks as fit_peaks
 from .workflow.interferometer import phase as phase

@@ -149,3 +149,51 @@ def test_nothing_is_unpickled(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}], object))
     with pytest.raises(es.EigenshotError, match=r"objects\.npy"):
         es.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        ("junk", "atoms", "probe", "dark"),
+        ("atoms", "atoms_dark", "probe", "probe_dark"),
+        ("glare", "atoms", "probe", "dark"),
+    ],
+)
+def test_junk_frames_and_a_dark_for_each_frame(tmp_path, frames, order):
+    dark = frames["dark"]
+    every = frames | {
+        "junk": dark[::-1] + 300,
+        "glare": frames["probe"][::-1] * 3,
+        "atoms_dark": dark,
+        "probe_dark": dark[::-1],
+    }
+    write_shots(tmp_path, {role: every[role] for role in order}, "{serial}.tif")
+    assert_loads_as(tmp_path, {role: every[role] for role in order if role not in ("junk", "glare")})
+
+
+@pytest.mark.parametrize("name", ["{role}_{shot}.tif", "im{serial}.tif"])
+def test_one_dark_for_the_run_among_plots_and_thumbnails(tmp_path, frames, name):
+    dark = frames.pop("dark")[0]
+    write_shots(tmp_path, frames, name)
+    for other, image in {"Dark.tif": dark, "overview.tif": dark[:20], "thumb_1.tif": dark[:9, :9]}.items():
+        tifffile.imwrite(tmp_path / other, image)
+    assert_loads_as(tmp_path, frames | {"dark": dark})
+
+
+def test_strips_are_not_taken_for_finished_images(tmp_path, frames):
+    for shot in range(12):
+        tifffile.imwrite(tmp_path / f"{shot}.tif", np.hstack([stack[shot] for stack in frames.values()]))
+    with pytest.raises(
+        es.EigenshotError, match=r"atoms=\{columns=\[0,72\]\}, probe=\{columns=\[72,144\]\}, dark="
+    ):
+        es.load(tmp_path)
+
+
+def test_parameters_in_file_names(tmp_path, cloud):
+    for shot, image in enumerate(cloud.images[:3]):
+        np.save(tmp_path / f"run{shot}_tof{5 * shot}.5ms_det=-{shot}_B_2.npy", image)
+    table = es.load(tmp_path).table
+    assert (
+        table.iloc[:, 1:3].to_dict("list") == {"tof": [0.5, 5.5, 10.5], "det": [0, -1, -2]}
+        and table.columns[3] == "set_aside"
+    )

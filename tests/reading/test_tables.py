@@ -33,6 +33,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"1,2\n3,4\n5,6\n", "header"),
         (b"a,b\n1,2\n3,4\n5,6,7\n", "more cells"),
         (b"a,a\n1,2\n", "two columns"),
+        (b"a,b\n01/02/2024,2\n", "day or the month"),
         ("é,b\n1,2\n".encode("cp1252"), "UTF-8"),
     ],
 )
@@ -62,3 +63,20 @@ def test_a_setting_that_looks_like_run_numbers_is_not_a_key():
 def test_row_order_needs_equal_counts():
     with pytest.raises(EigenshotError, match="2 rows for 3 shots"):
         join(pd.DataFrame({"tof": [5, 6]}), ["a.tif", "b.tif", "c.tif"])
+
+
+def test_excel_and_json(tmp_path):
+    CLEAN.to_excel(tmp_path / "a.xlsx", index=False, startrow=2, startcol=1)
+    CLEAN.to_json(tmp_path / "records.json", orient="records")
+    CLEAN.set_index("run").to_json(tmp_path / "keyed.json", orient="index")
+    for path in tmp_path.iterdir():
+        pd.testing.assert_frame_equal(read_table(path), CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d %H:%M", "%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d/%m/%y %H:%M", "%d %b %Y %H:%M"]
+)
+def test_spellings_of_dates(tmp_path, spelling):
+    times = pd.to_datetime(["2026-03-02 23:50", "2026-03-14 00:10"])
+    pd.DataFrame({"when": times.strftime(spelling), "x": 1}).to_csv(tmp_path / "a.csv", index=False)
+    assert list(read_table(tmp_path / "a.csv")["when"]) == list(times)

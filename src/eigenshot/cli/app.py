@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from eigenshot.cli import analyze, apply, calibrate, demo, phase, separate
+from eigenshot.cli import analyze, apply, calibrate, demo, inspect, phase, separate
 from eigenshot.errors import EigenshotError
 
 app = typer.Typer(
@@ -17,7 +17,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, analyze.analyze, phase.phase, calibrate.calibrate, apply.apply, separate.separate):
+for command in (
+    demo.demo,
+    inspect.inspect,
+    analyze.analyze,
+    phase.phase,
+    calibrate.calibrate,
+    apply.apply,
+    separate.separate,
+):
     app.command()(command)
 
 

@@ -7,11 +7,11 @@ from math import prod
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.errors import EigenshotError
+from eigenshot.errors import EigenshotError, unknown
 
 LARGEST_FRAME = 2**28  # pixels: 16,384 × 16,384, well above any camera
 LARGEST_FILE = 2**33  # values
-SMALLEST_SIDE = 4  # a narrower matrix is a table
+SMALLEST_SIDE = 8  # a narrower matrix is a table
 
 
 @dataclass(frozen=True)
@@ -23,19 +23,54 @@ class Contents:
 
     images: dict[str, Array]
     parameters: dict[str, object] = field(default_factory=dict)
+    cameras: tuple[str, ...] = ()  # if there are any, each image's name starts with its camera's
+    failed: tuple[str, ...] = ()  # the cameras that the control system marked so
 
     @classmethod
     def of(cls, variables: Iterable[tuple[str, object]]) -> "Contents":
-        """Sort a container's named values into images and parameters."""
+        """Sort a container's named values into images and parameters. Images of lesser sizes are previews."""
         images: dict[str, Array] = {}
         parameters: dict[str, object] = {}
         for name, value in variables:
-            array = np.squeeze(np.asarray(value))
+            if isinstance(value, list) and len(set(map(np.shape, value))) > 1:
+                continue
+            array = np.squeeze(
+                np.asarray(value.decode(errors="replace") if isinstance(value, bytes) else value)
+            )
             if array.ndim <= 1 and array.dtype.kind in "biufU":
                 parameters[name] = array if array.ndim else array.item()
-            elif array.dtype.kind in "biuf" and min(array.shape[-2:]) >= SMALLEST_SIDE:
-                images[name] = array
-        return cls({"": images.popitem()[1]} if len(images) == 1 else images, parameters)
+            elif array.dtype.kind in "biuf" and array.ndim <= 4 and min(array.shape[-2:]) >= SMALLEST_SIDE:
+                frames = (
+                    enumerate(array.swapaxes(0, 1)) if array.ndim == 4 else ()
+                )  # (shots, frames, rows, columns)
+                images |= {f"frame {index}": stack for index, stack in frames} or {name: array}
+        largest = max((image.shape[-2:] for image in images.values()), key=prod, default=None)
+        return cls(
+            _lone_unnamed({name: image for name, image in images.items() if image.shape[-2:] == largest}),
+            parameters,
+        )
+
+    def of_camera(self, camera: str | None) -> "Contents":
+        if not self.cameras:
+            return self
+        if camera is None and len(self.cameras) > 1:
+            raise EigenshotError(
+                f"it has the cameras {', '.join(self.cameras)}: choose one, as in --camera {self.cameras[0]}"
+            )
+        if (camera := camera or self.cameras[0]) not in self.cameras:
+            raise unknown("camera", camera, self.cameras)
+        if camera in self.failed:
+            raise EigenshotError("labscript marked it as a failed shot")
+        own = {
+            name.partition("/")[2]: image
+            for name, image in self.images.items()
+            if name.startswith(f"{camera}/")
+        }
+        return Contents(_lone_unnamed(own), self.parameters)
+
+
+def _lone_unnamed(images: dict[str, Array]) -> dict[str, Array]:
+    return {"": images.popitem()[1]} if len(images) == 1 else images
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

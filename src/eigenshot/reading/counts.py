@@ -106,8 +106,12 @@ class Evidence:
         if self.dark:
             dimmest_lit = np.min([means[label] for label in lit], axis=0)
             brightest_dark = np.max([means[label] for label in self.dark], axis=0)
-            gap = min(map(self.level, lit)) - max(map(self.level, self.dark))
-            return bool(np.mean(dimmest_lit - brightest_dark > gap / 2) >= 0.75)
+            middle = (sorted(map(self.level, lit))[-2] + max(map(self.level, self.dark))) / 2
+            steady = np.mean((dimmest_lit > middle) & (brightest_dark < middle)) >= 0.75
+            return bool(
+                steady
+                and (len(lit) == 2 or any(self.shadow(*pair) > CLEAR_SHADOW for pair in permutations(lit, 2)))
+            )
         return any(self._always_shadowed(*pair) for pair in permutations(lit, 2))
 
     def _always_shadowed(self, atoms: str, probe: str) -> bool:

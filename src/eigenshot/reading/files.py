@@ -5,15 +5,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from eigenshot.errors import EigenshotError
 from eigenshot.reading.formats import SUFFIXES
+from eigenshot.reading.formats.text import ROW
 
 PREVIEW = re.compile(r"thumb|preview|screenshot|contact.sheet", re.IGNORECASE)
-OWN_OUTPUT = {"result.h5", "shots.csv"}
+OWN_OUTPUT = {"result.h5", "shots.csv", "contact-sheet.png"}
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,16 @@ def _folder(root: Path, any_suffix: bool) -> Listing:
 
     def images(files: list[Path]) -> list[Path]:
         kinds = Counter(_kind(file) for file in files if any_suffix or file.suffix.lower() in SUFFIXES)
-        commonest = max(sorted(kinds), key=kinds.__getitem__, default=None)
-        return [file for file in files if _kind(file) == commonest]
+        # Text files are notes and tables, unless they are all there is and hold matrices.
+        commonest = max(
+            sorted(kinds), key=lambda kind: (SUFFIXES.get(kind) != "text", kinds[kind]), default=None
+        )
+        files = [file for file in files if _kind(file) == commonest]
+        return (
+            list(filter(_holds_matrix, files))
+            if SUFFIXES.get(commonest or "") == "text" and not any_suffix
+            else files
+        )
 
     own, folders = _entries(root)
     files = images([file for file in own if not PREVIEW.search(file.name)])
@@ -65,7 +75,7 @@ def _folder(root: Path, any_suffix: bool) -> Listing:
         files = images([file for file in own if not PREVIEW.search(str(file.relative_to(root)))])
     if not files:
         raise EigenshotError(
-            f"{root} holds no image files: point at the folder with the shots ({', '.join(sorted(SUFFIXES))}), "
+            f"{root} holds no image files: point at the folder with the shots, "
             "or pass a reader for another format"
         )
     return Listing(root, _ordered(set(files)), _ordered(set(own) - set(files)))
@@ -78,6 +88,12 @@ def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
     except OSError as error:
         raise EigenshotError(f"{folder} can't be listed: {error.strerror}") from error
     return [Path(e) for e in entries if e.is_file()], [Path(e) for e in entries if e.is_dir()]
+
+
+def _holds_matrix(file: Path) -> bool:
+    with suppress(OSError), file.open(errors="replace") as text:
+        return bool(ROW.search(text.read(20_000)))
+    return True  # reading it will say what is wrong
 
 
 def _kind(file: Path) -> str:

@@ -29,6 +29,7 @@ FILLERS = {"number", "no", "nr", "num", "name", "path"}
 
 def join(table: pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
     """The table's parameters with a row for each shot, and how they were matched."""
+    names = list(names)
     best: tuple[int, str, Sequence[object], pd.Series[Any]] | None = None
     for column, shot_keys, row_keys in _candidates(table, names):
         matched = len(set(shot_keys) & set(row_keys.dropna()))
@@ -71,7 +72,7 @@ def _candidates(
             # A setting such as 1, 2, 3 could match run numbers by chance, so the name must fit too.
             if (title := set(words(column))) and title <= ID_WORDS | FILLERS:
                 yield from ((column, field, values) for field in fields if not _offset(field, values))
-        elif len(set(stems)) == len(stems):
+        elif values.dtype.kind != "M" and len(set(stems)) == len(stems):
             yield column, stems, values.map(lambda value: _stem(str(value)), na_action="ignore")
             # The table may name another frame of the shot, or only the part that all its frames share.
             digits = values.map(lambda value: tuple(map(int, re.findall(r"\d+", _stem(str(value))))))

@@ -13,7 +13,7 @@ from eigenshot.errors import EigenshotError
 from eigenshot.reading import names
 from eigenshot.reading.contents import Contents
 from eigenshot.reading.counts import Evidence
-from eigenshot.reading.files import Listing
+from eigenshot.reading.files import Listing, natural
 from eigenshot.reading.names import MOST_FRAMES, Bundle, position
 
 SAMPLED_SHOTS = 8  # that guesses are checked against
@@ -84,8 +84,16 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
         patterns: The user's names or globs, by role.
         least_period: Frames a shot that the user's positions call for, or 0 to guess.
     """
-    paths = {listing.name(path): path for path in listing.files}
+    paths = {listing.name(path): Address(path) for path in listing.files}
     inner = _structure(listing.files, read)
+    if len(inner.images) > MOST_FRAMES:  # a container of many shots, whose images are named like files
+        found = (
+            (name, a.path, image)
+            for name, a in paths.items()
+            for image in sorted(read(a.path).images, key=natural)
+        )
+        paths = {f"{name}/{image}.image": Address(path, image) for name, path, image in found}
+        inner = Contents({"": next(iter(inner.images.values()))})
     if patterns and not any(names.matches(image, p) for image in inner.images for p in patterns.values()):
         return _expanded(names.by_patterns(list(paths), patterns), paths, read, inner)
     alone = [{"": name} for name in paths]
@@ -101,7 +109,8 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
         shots = _expanded(bundles, paths, read, inner)
         if len(labels_of(shots)) >= least_period > 1 or (not least_period and _raw(shots, read)):
             return shots
-    row = dict(zip(names.serial_numbers(list(paths)), map(Address, paths.values()), strict=True))
+    regular = names.without_strays(list(paths))
+    row = dict(zip(names.serial_numbers(regular), map(paths.__getitem__, regular), strict=True))
     return _periodic(row, read, least_period)
 
 
@@ -122,14 +131,14 @@ def _structure(files: Sequence[Path], read: Read) -> Contents:
 
 
 def _expanded(
-    bundles: Sequence[Bundle], paths: Mapping[str, Path], read: Read, inner: Contents
+    bundles: Sequence[Bundle], paths: Mapping[str, Address], read: Read, inner: Contents
 ) -> list[Shot]:
     """Shots from files with a label each, or images with a name each. A stack holds one frame a shot."""
     stacked = any(image.ndim > 2 for image in inner.images.values())
     shots: list[Shot] = []
     for bundle in bundles:
         frames = {
-            label or image: Address(paths[name], image)
+            label or image: replace(paths[name], image=image or paths[name].image)
             for label, name in bundle.items()
             for image in inner.images
         }

@@ -22,6 +22,7 @@ ROLE_WORDS = {
     "atoms": {"atoms", "atom", "atm", "pwa", "wa", "withatoms", "image", "obj", "sig", "signal", "data"}
     | {"shadow", "abs", "absorption"},
 }
+COUNTERS = {"im", "img", "pic", "shot", "run", "frame", "file", "raw", "od", "no", "id", "scan", "rep"}
 _KNOWN = set().union(*ROLE_WORDS.values())
 
 Bundle: TypeAlias = dict[str, str]  # the files of one shot, by the label of their place in it
@@ -111,15 +112,10 @@ def _bundled(labels: Mapping[str, str], keys: Mapping[str, str], *, in_turn: boo
     counts = Counter(labels.values())
     largest = max(counts.values())
     # A rare label is a stray file, unless it names a role: then most shots lack that frame.
-    shared = {
-        label: name
-        for name, label in labels.items()
-        if counts[label] == 1 < largest and claimed_role(label) in ("dark", "background")
-    }
     kept = {
         label
         for label, count in counts.items()
-        if label not in shared and (2 * count > largest or (in_turn and claimed_role(label) and count > 1))
+        if 2 * count > largest or (in_turn and claimed_role(label) and count > 1)
     }
     names = sorted((name for name in labels if labels[name] in kept), key=lambda name: natural(keys[name]))
     groups: dict[Hashable, Bundle] = defaultdict(dict)
@@ -131,7 +127,7 @@ def _bundled(labels: Mapping[str, str], keys: Mapping[str, str], *, in_turn: boo
         if not in_turn:
             return None
         bundles = _in_turn(names, labels)
-    return [bundle | shared for bundle in bundles] if len(kept) + len(shared) > 1 or in_turn else None
+    return bundles if len(kept) > 1 or in_turn else None
 
 
 def _in_turn(names: Sequence[str], labels: Mapping[str, str]) -> list[Bundle]:
@@ -160,6 +156,37 @@ def by_last_digit(names: Sequence[str]) -> list[Bundle] | None:
     return [
         {position(places.index(place)): name for place, name in group.items()} for group in groups.values()
     ]
+
+
+def without_strays(names: Sequence[str]) -> list[str]:
+    """If nearly all names differ only in their numbers, the others are plots or notes."""
+    forms = [re.sub(r"\d+", "", name) for name in names]
+    usual, count = Counter(forms).most_common(1)[0]
+    return [
+        name for name, form in zip(names, forms, strict=True) if form == usual or count < 0.8 * len(names)
+    ]
+
+
+def lone_dark(names: Sequence[str]) -> str | None:
+    """The one file of a run that is named as a dark frame."""
+    darks = [name for name in names if re.search("dark|df|b[ack]*g|bck|nolight", name, re.IGNORECASE)]
+    darks = (
+        [name for name in darks if claimed_role(name) in ("dark", "background")] if len(darks) < 20 else darks
+    )
+    return darks[0] if len(darks) == 1 and len(names) > MOST_FRAMES else None
+
+
+def parameters_in(names: Sequence[str]) -> dict[str, list[float]]:
+    """Values such as tof=15, tof_15 or tof15ms that all the names have, and that vary."""
+    pattern = re.compile(r"(?<![^\W_])([^\W\d_]+)(?:=|[_ ]|-(?=\d)|)(-?\d+(?:[.p]\d+)?(?:e-?\d+)?)")
+    found = [dict(pattern.findall(re.sub(r"\.\w+(\[.*\])?$", "", name))) for name in names]
+    shared = [
+        key
+        for key in found[0]
+        if key.casefold() not in _KNOWN | COUNTERS and all(key in each for each in found)
+    ]
+    columns = {key: [float(each[key].replace("p", ".")) for each in found] for key in shared}
+    return {key: values for key, values in columns.items() if len(set(values)) > 1}
 
 
 def serial_numbers(names: Sequence[str]) -> list[int]:

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading import names
-from eigenshot.reading.counts import Evidence
+from eigenshot.reading.counts import CLEAR_SHADOW, Evidence
 from eigenshot.reading.files import Listing
 from eigenshot.reading.formats import read_file
 from eigenshot.reading.layout import Address, Read, Shot, arrange, labels_of, sample
@@ -33,10 +35,15 @@ class Plan:
 
 
 def make_plan(
-    listing: Listing, frames: Mapping[str, Any], reader: Callable[[Path], ArrayLike] | None
+    listing: Listing,
+    frames: Mapping[str, Any],
+    reader: Callable[[Path], ArrayLike] | None,
+    camera: str | None,
 ) -> Plan:
     """`frames` is the user's word on where the roles are. Without it they are guessed."""
-    read = lru_cache(CACHED_FILES)(partial(read_file, reader=reader))
+    read = lru_cache(CACHED_FILES)(partial(read_file, reader=reader, camera=camera))
+    if "dark" not in frames and (dark := names.lone_dark([listing.name(path) for path in listing.files])):
+        frames = {**frames, "dark": {"file": dark}}
     tables = {role: where for role, where in frames.items() if isinstance(where, Mapping)}
     shared = {role: _shared_file(listing, where["file"]) for role, where in tables.items() if "file" in where}
     strips = {role: where for role, where in tables.items() if role not in shared}
@@ -48,6 +55,8 @@ def make_plan(
 
     shots = arrange(listing, read, patterns, max(positions, default=0 if strips else -1) + 1)
     labels = labels_of(shots)
+    if "atoms" not in frames and not any(map(names.claimed_role, labels)):
+        _refuse_strips([frame for shot in sample(shots, read) for frame in shot.values()][-3:])
     if "atoms" in frames:
         roles = {role: _label(role, frames[role], labels) for role in frames if role not in shared}
         roles |= _remaining_dark(shots, read, roles) if not shared else {}
@@ -71,7 +80,9 @@ def make_plan(
     shape = example[0]["atoms"].shape
     if 0 in shape:
         raise EigenshotError(f"frames: the strips {strips} lie outside the image")
-    dtypes = {role: np.result_type(*(frames[role] for frames in example)) for role in example[0]}
+    dtypes = {
+        role: np.result_type(*(frames[role] for frames in example)).newbyteorder("=") for role in example[0]
+    }
     places = {role: strips.get(role, label) for role, label in roles.items()} | {
         r: p.name for r, p in shared.items()
     }
@@ -101,6 +112,30 @@ def _label(role: str, where: object, labels: list[str]) -> str:
     if where in labels or len(found) == 1:
         return where if where in labels else found[0]
     raise unknown(f"{role} frame", where, labels)
+
+
+def _refuse_strips(images: list[Array]) -> None:
+    """Raw frames that lie side by side in one image must not pass for a finished image."""
+    for (axis, name), count in product(enumerate(("rows", "columns")), (2, 3)):
+        size = images[0].shape[axis] // count
+        if images[0].shape[axis] % count or size < 16 or np.nanmax(images[0]) < 20:
+            continue
+        evidence = Evidence.of(
+            [{str(i): strip for i, strip in enumerate(np.split(image, count, axis))} for image in images]
+        )
+        first, second = (evidence.thumbnails[label].mean(axis=0).ravel() for label in "01")
+        # Two exposures share the beam's pattern, which two halves of one image don't.
+        alike = np.ptp(np.quantile(first - second, [0.1, 0.9])) < 0.4 * np.ptp(np.quantile(first, [0.1, 0.9]))
+        if alike and (count == 2 or evidence.dark) and abs(evidence.shadow("0", "1")) > CLEAR_SHADOW:
+            roles = (*("atoms", "probe")[:: int(np.sign(evidence.shadow("0", "1")))], "dark")[:count]
+            strips = ", ".join(
+                f"{role}={{{name}=[{i * size},{(i + 1) * size}]}}" for i, role in enumerate(roles)
+            )
+            raise EigenshotError(
+                f'each image seems to hold {count} frames side by side: pass --frames "{strips}", '
+                "with dark={file='NAME'} for a dark file, "
+                'or --frames "atoms=0" to use the images as they are'
+            )
 
 
 def _remaining_dark(shots: list[Shot], read: Read, roles: dict[str, str]) -> dict[str, str]:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.progress import announce
-from eigenshot.reading.layout import Shot, fetch
+from eigenshot.reading.layout import Address, Shot, fetch
+from eigenshot.reading.names import parameters_in
 from eigenshot.reading.plan import Plan
 from eigenshot.separation.blocks import as_numbers
 from eigenshot.separation.threads import each
@@ -33,34 +34,58 @@ class Stacks:
         return Stacks(frames, self.names[chosen], self.problems[chosen], parameters)
 
 
-def read_stacks(plan: Plan, region: tuple[slice, slice]) -> Stacks:
-    """Read every shot, cropped to `region`. One that fails is noted and the rest go on."""
-    shape = np.broadcast_to(0, plan.shape)[region].shape
-    frames = {role: np.zeros((len(plan.shots), *shape), dtype) for role, dtype in plan.dtypes.items()}
-    leads = [shot.get("atoms") or next(iter(shot.values())) for shot in plan.shots]
+def shot_names(plan: Plan) -> list[str]:
+    """Each shot's atoms file, with the place in it if the file has several shots."""
+    leads = [_lead(shot) for shot in plan.shots]
     shots_in = Counter(lead.path for lead in leads)
-    done = count(1)
+    return [
+        plan.listing.name(lead.path)
+        + (f"[{lead.image if lead.page is None else lead.page}]" if shots_in[lead.path] > 1 else "")
+        for lead in leads
+    ]
 
-    def read_shot(index: int) -> tuple[str, dict[str, object]]:
-        announce("Reading", next(done), len(plan.shots))
+
+def _lead(shot: Shot) -> Address:
+    return shot.get("atoms") or next(iter(shot.values()))
+
+
+def read_stacks(plan: Plan, region: tuple[slice, slice], chosen: Array | None = None) -> Stacks:
+    """Read all shots, or those with the chosen indices, cropped to `region`. One that fails is noted and the rest go on."""
+    chosen = np.arange(len(plan.shots)) if chosen is None else chosen
+    shape = np.broadcast_to(0, plan.shape)[region].shape
+    frames = {role: np.zeros((len(chosen), *shape), dtype) for role, dtype in plan.dtypes.items()}
+    names, done = shot_names(plan), count(1)
+
+    def read_shot(row: int) -> tuple[str, dict[str, object]]:
+        announce("Reading", next(done), len(chosen))
+        shot = plan.shots[chosen[row]]
         try:
-            found, files = fetch(plan.shots[index], plan.read)
-            _check(plan.shots[index], found, plan)
+            found, files = fetch(shot, plan.read)
+            _check(shot, found, plan)
         except EigenshotError as error:
             return str(error), {}
         for role, frame in found.items():
-            frames[role][index] = frame[region]
-        contents, lead = files[leads[index].path], leads[index]
-        pages = len(contents.images[lead.image]) if shots_in[lead.path] > 1 else 0
+            frames[role][row] = frame[region]
+        lead = _lead(shot)
+        contents = files[lead.path]
+        pages = (
+            len(contents.images[lead.image])
+            if lead.page is not None and names[chosen[row]].endswith("]")
+            else 0
+        )
         return "", {
             name: value[lead.page] if isinstance(value, np.ndarray) else value
             for name, value in contents.parameters.items()
             if not isinstance(value, np.ndarray) or len(value) == pages > 0
         }
 
-    problems, parameters = zip(*each(read_shot, range(len(plan.shots))), strict=True)
-    names = [plan.listing.name(a.path) + (f"[{a.page or 0}]" if shots_in[a.path] > 1 else "") for a in leads]
-    return Stacks(frames, np.array(names, object), np.array(problems, object), pd.DataFrame(parameters))
+    problems, logged = zip(*each(read_shot, range(len(chosen))), strict=True)
+    in_names = {name: np.array(values)[chosen] for name, values in parameters_in(names).items()}
+    parameters = pd.DataFrame(list(logged))
+    parameters = parameters.assign(
+        **{name: values for name, values in in_names.items() if name not in parameters}
+    )
+    return Stacks(frames, np.array(names, object)[chosen], np.array(problems, object), parameters)
 
 
 def _check(shot: Shot, found: Mapping[str, Array], plan: Plan) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ import pandas as pd
 from eigenshot.errors import EigenshotError
 
 BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\1\d{2,4}(?![\d.])|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
 GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+(?:%s\d*)?"  # digits in groups of three, as in 1,234.5
 
 
@@ -28,7 +30,9 @@ def read_table(table: str | PathLike[str] | pd.DataFrame | Mapping[str, Any]) ->
             raise EigenshotError(f"table: give each column one value a shot ({error})") from error
     else:
         path = Path(table).expanduser()
-        frame = _framed(_text_rows(path)[0], path.name)
+        frame = _framed(
+            ROW_READERS.get(path.suffix.lower(), lambda path: _text_rows(path)[0])(path), path.name
+        )
     frame = frame.rename(columns=str)
     if frame.columns.has_duplicates:
         raise EigenshotError(
@@ -95,6 +99,57 @@ def _text_rows(path: Path) -> tuple[list[list[str]], str]:
     return cut(separator, text), separator
 
 
+def _excel_rows(path: Path) -> list[list[str]]:
+    try:
+        sheet = pd.read_excel(path, header=None, dtype=object)
+    except Exception as error:  # the library answers a damaged file with exceptions of its own
+        raise EigenshotError(f"{path} can't be read: {error}") from error
+    return _cells(sheet.dropna(how="all").dropna(how="all", axis=1))
+
+
+def _json_rows(path: Path) -> list[list[str]]:
+    """From a list of records, records keyed by run, or columns."""
+    try:
+        content = json.loads(read_text(path))
+        if isinstance(content, dict) and all(isinstance(record, dict) for record in content.values()):
+            content = [{"run": key} | record for key, record in content.items()]
+        table = pd.json_normalize(content) if isinstance(content, list) else pd.DataFrame(content)
+    except (ValueError, TypeError) as error:
+        raise EigenshotError(f"{path.name} is no JSON table, with a record a shot: {error}") from error
+    return [[str(name) for name in table.columns], *_cells(table)]
+
+
+def _cells(table: pd.DataFrame) -> list[list[str]]:
+    return [
+        [str(cell).strip() for cell in row]
+        for row in table.astype(object).where(table.notna(), "").to_numpy()
+    ]
+
+
+ROW_READERS = {".json": _json_rows} | dict.fromkeys((".xlsx", ".xlsm", ".xls"), _excel_rows)
+
+
+def _dated(column: "pd.Series[Any]", where: str) -> "pd.Series[Any] | None":
+    """The column as times, if all its cells are dates."""
+    if not column.dropna().str.match(DATE).all():
+        return None
+    year_first = column.dropna().str.match(r"\d{4}").all()
+    orders = [False] if year_first else [True] if column.dropna().str.match(r"\d+\.").all() else [False, True]
+    readings = [
+        pd.to_datetime(column, format="mixed", dayfirst=first, utc=True, errors="coerce").dt.tz_localize(None)
+        for first in orders
+    ]
+    if len(readings) == 2 and not readings[0].equals(readings[1]):
+        # A day above 12 in either place settles the order for the whole column.
+        places = column.dropna().str.extract(r"(\d+)\D(\d+)").astype(int).max()
+        if places.max() <= 12:
+            raise EigenshotError(
+                f"{where}: {column.dropna().iloc[0]} may have the day or the month first: write dates as 2024-01-31"
+            )
+        readings = [readings[int(places[0] > 12)]]
+    return readings[0] if readings[0].isna().equals(column.isna()) else None
+
+
 def _is_numeric(cell: str) -> bool:
     return bool(re.fullmatch(r"[+\-−]?[\d.,' \u00a0\u202f]*\d[.,]?([eE][+-]?\d+)?", cell))
 
@@ -135,6 +190,8 @@ def _typed(cells: list[str], where: str) -> "pd.Series[Any]":
     """Numbers if all cells are numbers, with either decimal mark. Else the text."""
     column = pd.Series(cells, dtype=object)
     blank = column.str.casefold().isin(BLANKS)
+    if not blank.all() and (dates := _dated(column.mask(blank), where)) is not None:
+        return dates
     if not all(map(_is_numeric, column[~blank])):
         return column.mask(column == "")
     digits = column[~blank].str.replace(r"[' \u00a0\u202f]", "", regex=True).str.replace("−", "-")

@@ -13,7 +13,14 @@ from eigenshot.workflow import storage
 from eigenshot.workflow.loading import Source, load_with
 from eigenshot.workflow.recipe import IN_MEMORY
 
-KEPT = ("frames", "reader", "roi", "binning", "regions")  # the optics and masks come with the darkroom
+KEPT = (
+    "frames",
+    "camera",
+    "reader",
+    "roi",
+    "binning",
+    "regions",
+)  # the optics and masks come with the darkroom
 OWN = ("frames", "reader", "regions", "table", "where", "exclude", "keep")
 
 

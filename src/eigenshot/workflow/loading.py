@@ -24,7 +24,7 @@ from eigenshot.imaging.shots import Run, Shots
 from eigenshot.reading.counts import binned
 from eigenshot.reading.files import list_files
 from eigenshot.reading.join import join
-from eigenshot.reading.plan import make_plan, region_of
+from eigenshot.reading.plan import Plan, make_plan, region_of
 from eigenshot.reading.stacks import Stacks, read_stacks, stacks_of
 from eigenshot.reading.tables import read_table
 from eigenshot.separation.blocks import Blocks
@@ -44,21 +44,35 @@ def load(source: Source | None = None, *, recipe: str | PathLike[str] | None = N
         source: A folder, a glob, a file, a list of files, an array of finished images, or a mapping
             of arrays with the keys "atoms", "probe" and "dark". The recipe's source by default.
         recipe: A TOML file of options. Those given in the call win.
-        **options: `frames`, `reader`, `table`, `roi`, `binning`; `where`, `exclude`, `keep`; `defringe`,
+        **options: `frames`, `camera`, `reader`, `table`, `roi`, `binning`; `where`, `exclude`, `keep`; `defringe`,
             `atom_mask`, `regions`, `saturation_counts`, `alpha`, `detuning` (MHz); `species`, `pixel_size` (µm),
             `magnification`, `wavelength` (nm), `linewidth` (MHz). docs/loading.md describes each.
     """
+    return load_with(with_recipe(source, recipe, options))
+
+
+def with_recipe(
+    source: Source | None, recipe: str | PathLike[str] | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The source and the options that were given, over those of the recipe."""
     given = {name: value for name, value in {"source": source, **options}.items() if value is not None}
-    if recipe is not None:
-        given = load_options(Path(recipe), given)
-    return load_with(given)
+    return given if recipe is None else load_options(Path(recipe), given)
+
+
+def checked(given: Mapping[str, Any]) -> Options:
+    if given.get("source") is None:
+        raise EigenshotError("there is no source: give the folder with the shots")
+    return Options.of({name: value for name, value in given.items() if name != "source"})
+
+
+def plan_of(source: Any, options: Options) -> Plan:
+    listing = list_files(source, any_suffix=options.reader is not None)
+    return make_plan(listing, options.frames or {}, _reader(options.reader), options.camera)
 
 
 def load_with(given: Mapping[str, Any], darkroom: Darkroom | None = None) -> Shots:
     """From the source and the options. With a darkroom, its masks and probes are used and none are found."""
-    if (source := given.get("source")) is None:
-        raise EigenshotError("there is no source: give the folder with the shots")
-    chosen = Options.of({name: value for name, value in given.items() if name != "source"})
+    chosen, source = checked(given), given["source"]
     optics = Optics.of(**{name: getattr(chosen, name) for name in Optics.SETTINGS})
     stacks, whole, notes = read(source, chosen)
     exposures = Exposures(stacks.frames)
@@ -88,8 +102,7 @@ def read(source: Source, options: Options) -> tuple[Stacks, tuple[int, ...], lis
     """The chosen shots' frames and parameters, the shape before cropping, and notes on what was guessed."""
     notes = []
     if _is_path(source) or (isinstance(source, list | tuple) and source and all(map(_is_path, source))):
-        listing = list_files(source, any_suffix=options.reader is not None)  # type: ignore[arg-type]
-        plan = make_plan(listing, options.frames or {}, _reader(options.reader))
+        plan = plan_of(source, options)
         whole = plan.shape
         stacks = read_stacks(plan, _crop(options.roi, whole, "roi"))
         notes += plan.notes
@@ -183,7 +196,7 @@ def _assemble(
 ) -> Shots:
     """Measure and bin the images, and make the table."""
     used, optics, factor = reasons == "", darkroom.optics, options.binning
-    if factor > min(images.shape[1:]) // 2:
+    if factor > max(1, min(images.shape[1:]) // 2):
         raise EigenshotError(
             f"binning is {factor}: give at most half the shorter side, {min(images.shape[1:]) // 2}"
         )

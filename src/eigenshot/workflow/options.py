@@ -121,6 +121,7 @@ class Options:
     frames: Mapping[str, Any] | None = option(
         "Reading", FRAMES, "Where each role is, if the guess is wrong: \"atoms=0, probe='*_ref.tif'\"."
     )
+    camera: str | None = option("Reading", TEXT, "Which camera of a labscript shot, if it has several.")
     reader: Any = option("Reading", READER, "A function from a path to an array, as module:function.")
     table: Any = option("Reading", TABLE, "A table of parameters, with a row a shot.")
     roi: Mapping[str, Any] | None = option(

@@ -49,7 +49,7 @@ def open(folder: str | PathLike[str]) -> Any:
     path = Path(folder).expanduser()
     path = path if path.is_file() else path / "result.h5"
     try:
-        with path.open("rb") as stream, h5py.File(stream, "r") as file:
+        with h5py.File(path, "r", locking=False) as file:
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise EigenshotError(
                     f"{path} has format {version}, and this eigenshot reads up to {FORMAT_VERSION}: upgrade it"

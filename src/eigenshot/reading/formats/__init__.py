@@ -1,6 +1,6 @@
 """One small reader a format. A file's first bytes choose the reader, since extensions lie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -20,29 +20,43 @@ class Format(NamedTuple):
 FORMATS = {
     "TIFF": Format("tiff", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")),
     "PNG": Format("picture", (".png",), (b"\x89PNG",)),
+    "BMP": Format("picture", (".bmp",), (b"BM",)),
+    "PGM": Format("picture", (".pgm",), (b"P5\n", b"P5 ", b"P5\r", b"P2\n", b"P2 ", b"P2\r")),
+    "FITS": Format("fits", (".fits", ".fit", ".fts"), (b"SIMPLE  =",)),
     "NumPy": Format("npy", (".npy", ".npz"), (b"\x93NUMPY", b"PK\3\4")),
+    "MATLAB": Format("matlab", (".mat",), (b"MATLAB ",)),
+    "HDF5": Format("hdf5", (".h5", ".hdf5", ".hdf"), (b"\x89HDF",)),
+    "Andor SIF": Format("sif", (".sif",), (b"Andor Technology", b"Oriel Instruments")),
+    "Igor": Format("igor", (".ibw",), (b"\0\5", b"\5\0")),
+    "Princeton SPE": Format("spe", (".spe",), ()),
+    "text": Format("text", (".txt", ".csv", ".tsv", ".dat", ".asc"), ()),
 }
-SUFFIXES = {suffix for kind in FORMATS.values() for suffix in kind.suffixes}
+SUFFIXES = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
+SPE_MARK = 4098, b"\x55\x55"  # the last word of its header
 
 
 def format_of(path: Path) -> str:
     with path.open("rb") as file:
-        start = file.read(32)
+        start = file.read(4100)
     if not start:
         raise EigenshotError("it is empty")
-    for name, kind in FORMATS.items():
-        if start.startswith(kind.signatures):
-            return name
-    raise EigenshotError(f"it is none of {', '.join(FORMATS)}: pass a reader for it")
+    if start[SPE_MARK[0] :] == SPE_MARK[1] and b"\0" * 200 in start:
+        return "Princeton SPE"
+    by_content = (name for name, kind in FORMATS.items() if start.startswith(kind.signatures))
+    return next(by_content, SUFFIXES.get(path.suffix.lower(), "text"))
 
 
-def read_file(path: Path, reader: Callable[[Path], ArrayLike] | None = None) -> Contents:
+def read_file(
+    path: Path, reader: Callable[[Path], ArrayLike] | None = None, camera: str | None = None
+) -> Contents:
     """A file's contents. Whatever goes wrong is an EigenshotError that names the file."""
     try:
         if reader:
-            contents = Contents.of([("", reader(path))])
+            found = reader(path)
+            contents = Contents.of(found.items() if isinstance(found, Mapping) else [("", found)])
         else:
             contents = import_module(f"{__name__}.{FORMATS[format_of(path)].module}").read(path)
+        contents = contents.of_camera(camera)
         if not contents.images:
             raise EigenshotError("it holds no image")
     except Exception as error:  # libraries answer a damaged file with every kind of exception

@@ -1,0 +1,14 @@
+"""Andor SIF, through sif_parser."""
+
+from pathlib import Path
+
+import sif_parser
+
+from eigenshot.reading.contents import Contents
+
+
+def read(path: Path) -> Contents:
+    with path.open("rb") as file:
+        frames, info = sif_parser.np_open(file)
+    settings = {name: info[name] for name in ("ExposureTime", "DetectorTemperature") if name in info}
+    return Contents({"": frames[0] if len(frames) == 1 else frames}, settings)

@@ -1,0 +1,121 @@
+"""`inspect`: what a source holds, from a few of its files."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenshot.reading.formats import format_of
+from eigenshot.reading.join import join
+from eigenshot.reading.stacks import Stacks, read_stacks, shot_names
+from eigenshot.reading.tables import read_table
+from eigenshot.workflow.loading import checked, plan_of, with_recipe
+from eigenshot.workflow.output import staged
+from eigenshot.workflow.recipe import recipe_text, recorded
+
+SHOTS_READ = 16
+SHOTS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """`parameters` is from `sample`, the first shots and some from all over the run, and from the whole table."""
+
+    format: str
+    shots: int
+    incomplete: int
+    notes: list[str]
+    parameters: dict[str, "pd.Series[Any]"]
+    skipped: list[str]
+    sample: Stacks
+    recipe: dict[str, Any]
+
+    def __str__(self) -> str:
+        stack = self.sample.frames["atoms"]
+        lines = [f"Format: {self.format}, {stack.shape[1]} × {stack.shape[2]} pixels of {stack.dtype.name}."]
+        lines += [
+            f"Shots: {self.shots}"
+            + f", of which {self.incomplete} lack a frame" * bool(self.incomplete)
+            + ".",
+            *self.notes,
+        ]
+        lines += [
+            f"Set aside {name}: {problem}"
+            for name, problem in zip(self.sample.names, self.sample.problems, strict=True)
+            if problem
+        ]
+        varying = {name: column.dropna() for name, column in self.parameters.items() if column.nunique() > 1}
+        lines.append(
+            f"Parameters: {len(self.parameters)}, of which {len(varying)} vary in the {len(stack)} shots read."
+        )
+        for name, column in list(varying.items())[:30]:
+            span = (
+                f"{column.min()} to {column.max()}"
+                if column.dtype.kind in "iufM"
+                else ", ".join(map(str, column.unique()[:4]))
+            )
+            lines.append(f"  {name}: {span}")
+        if constant := [name for name in self.parameters if name not in varying]:
+            lines.append(f"  Constant: {_some(constant)}")
+        return "\n".join(lines + [f"Files skipped: {_some(self.skipped)}"] * bool(self.skipped))
+
+    __repr__ = __str__
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write recipe.toml, and contact-sheet.png with the frames of the first shots."""
+        from matplotlib.figure import Figure
+
+        count, roles = min(SHOTS_SHOWN, self.shots), self.sample.frames
+        figure = Figure(figsize=(2.6 * count, 2.4 * len(roles)), layout="constrained")
+        for row, (role, stack) in zip(
+            figure.subplots(len(roles), count, squeeze=False), roles.items(), strict=True
+        ):
+            low, high = np.nanquantile(
+                roles["atoms" if "dark" in role else role][:count, ::4, ::4], [0.001, 0.999]
+            )
+            for axes, frame, name in zip(row, stack, self.sample.names, strict=False):
+                axes.imshow(frame, cmap="gray", vmin=min(low, np.nanmedian(frame)), vmax=high)
+                axes.set_title(f"{name[-30:]}\n{role}", fontsize=7, parse_math=False)
+                axes.set_axis_off()
+        with staged(Path(folder).expanduser()) as stage:
+            figure.savefig(stage / "contact-sheet.png")
+            (stage / "recipe.toml").write_text(recipe_text(self.recipe), encoding="utf-8")
+
+
+def inspect(source: Any = None, *, recipe: str | PathLike[str] | None = None, **options: Any) -> Inspection:
+    """The format, shots, frame roles and parameters of a source of files. The arguments are those of `load`."""
+    given = with_recipe(source, recipe, options)
+    chosen = checked(given)
+    plan = plan_of(given["source"], chosen)
+    count = len(plan.shots)
+    picked = np.unique(
+        np.r_[: min(count, SHOTS_SHOWN), np.linspace(0, count - 1, SHOTS_READ - SHOTS_SHOWN).astype(int)]
+    )
+    sample = read_stacks(plan, (slice(None), slice(None)), picked)
+    notes, parameters = list(plan.notes), {str(name): column for name, column in sample.parameters.items()}
+    if chosen.table is not None:
+        table, note = join(read_table(chosen.table), shot_names(plan))
+        notes.append(note)
+        parameters |= {str(name): column for name, column in table.items()}
+    first = next(
+        shot["atoms"].path
+        for shot, problem in zip((plan.shots[i] for i in picked), sample.problems, strict=True)
+        if not problem
+    )
+    return Inspection(
+        format="your reader's" if chosen.reader else format_of(first),
+        shots=count,
+        incomplete=sum(len(shot) < len(plan.dtypes) for shot in plan.shots),
+        notes=notes,
+        parameters=parameters,
+        skipped=[plan.listing.name(path) for path in plan.listing.skipped],
+        sample=sample,
+        recipe=recorded(given),
+    )
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12)
