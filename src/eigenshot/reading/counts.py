@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
+from scipy import ndimage
 
 from eigenshot.arrays import Array
 
@@ -73,7 +74,10 @@ class Evidence:
 
     def shadow(self, atoms: str, probe: str) -> float:
         """How clearly the first frame has a shadow that the second lacks. Negative if the reverse."""
-        return self._lopsidedness(self._absorption(atoms, probe).mean(axis=0))
+        image = self._absorption(atoms, probe).mean(axis=0)
+        # Small clouds show better once the broad differences between two exposures are gone.
+        fine = (image - ndimage.uniform_filter(image, 7)) * (image != 0)
+        return max(self._lopsidedness(image), self._lopsidedness(fine), key=abs)
 
     def _absorption(self, atoms: str, probe: str) -> Array:
         """What is missing from the first frame once the second is scaled to it, in units of shot noise."""
@@ -85,7 +89,12 @@ class Evidence:
             return np.zeros_like(first)
         total = (first + second).clip(1e-3 * light.max())
         balance = np.median(((second - first) / total)[:, bright], axis=1)[:, None, None]
-        return np.asarray((second - first - balance * total) / np.sqrt(total) * (light > light.max() / 20))
+        # Frame-transfer cameras smear light into the rows at the edge.
+        rows, columns = np.array(light.shape) // 12
+        inner = np.pad(np.ones((len(light) - 2 * rows, light.shape[1] - 2 * columns)), [[rows], [columns]])
+        return np.asarray(
+            (second - first - balance * total) / np.sqrt(total) * inner * (light > light.max() / 20)
+        )
 
     @staticmethod
     def _lopsidedness(image: Array) -> float:
@@ -112,7 +121,7 @@ class Evidence:
                 steady
                 and (len(lit) == 2 or any(self.shadow(*pair) > CLEAR_SHADOW for pair in permutations(lit, 2)))
             )
-        return any(self._always_shadowed(*pair) for pair in permutations(lit, 2))
+        return len(lit) == 2 and any(self._always_shadowed(*pair) for pair in permutations(lit, 2))
 
     def _always_shadowed(self, atoms: str, probe: str) -> bool:
         shadows = np.array([self._lopsidedness(image) for image in self._absorption(atoms, probe)])

@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,6 +17,7 @@ from eigenshot.reading.contents import Contents
 from eigenshot.reading.counts import Evidence
 from eigenshot.reading.files import Listing, natural
 from eigenshot.reading.names import MOST_FRAMES, Bundle, position
+from eigenshot.separation.threads import each
 
 SAMPLED_SHOTS = 8  # that guesses are checked against
 
@@ -57,7 +60,12 @@ def sample(shots: Sequence[Shot], read: Read) -> list[dict[str, Array]]:
     whole = [shot for shot in shots if len(shot) == len(labels)]
     found, problem = [], f"no shot has all of the frames {', '.join(labels)}: add the missing files"
     stride = max(1, len(whole) // SAMPLED_SHOTS)
-    for shot in (shot for start in range(stride) for shot in whole[start::stride]):
+    # Uneven steps, since even ones can make a wrong period look right.
+    first = [i * stride + i % stride for i in range(min(SAMPLED_SHOTS, len(whole)))]
+    each(
+        partial(_preload, read), list({address.path for index in first for address in whole[index].values()})
+    )
+    for shot in (whole[index] for index in dict.fromkeys([*first, *range(len(whole))])):
         try:
             frames = fetch({label: shot[label] for label in labels}, read)[0]
         except EigenshotError as error:
@@ -75,6 +83,12 @@ def sample(shots: Sequence[Shot], read: Read) -> list[dict[str, Array]]:
         raise EigenshotError(problem)
     shape = Counter(frames[labels[0]].shape for frames in found).most_common(1)[0][0]
     return [frames for frames in found if frames[labels[0]].shape == shape]
+
+
+def _preload(read: Read, path: Path) -> None:
+    """Fill the reader's cache. A fault is met again, and told, when the file is wanted."""
+    with suppress(EigenshotError):
+        read(path)
 
 
 def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_period: int) -> list[Shot]:
@@ -116,6 +130,7 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
 
 def _structure(files: Sequence[Path], read: Read) -> Contents:
     """The contents of a typical file: the commonest structure among the first readable ones."""
+    each(partial(_preload, read), files[:5])
     found, problems = [], []
     for path in files:
         try:
@@ -187,7 +202,7 @@ def _periodic(row: Mapping[int, Address], read: Read, least_period: int) -> list
 
     plain = None
     for period in range(max(2, least_period), min(MOST_FRAMES, len(row)) + 1) if least_period != 1 else []:
-        evidence = _raw(cut(period), read)
+        evidence = _raw(cut(period), read) if len(row) == period or len(row) >= 2 * period else None
         if evidence and evidence.dark:
             # If the row does not come out even, its first files may be missing: darks come last.
             early = [place for place in range(period - 1) if position(place) in evidence.dark]

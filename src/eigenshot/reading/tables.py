@@ -101,9 +101,9 @@ def _text_rows(path: Path) -> tuple[list[list[str]], str]:
 
 def _excel_rows(path: Path) -> list[list[str]]:
     try:
-        sheet = pd.read_excel(path, header=None, dtype=object)
+        sheet = pd.read_excel(path, header=None, dtype=object, engine="openpyxl")
     except Exception as error:  # the library answers a damaged file with exceptions of its own
-        raise EigenshotError(f"{path} can't be read: {error}") from error
+        raise EigenshotError(f"{path} can't be read ({error}): save it as .xlsx or .csv") from error
     return _cells(sheet.dropna(how="all").dropna(how="all", axis=1))
 
 
