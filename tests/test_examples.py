@@ -10,6 +10,7 @@ import pytest
     ("name", "printed"),
     [
         ("antenna_array", "[-35  10  25]"),
+        ("artiq_loop", "After 81 shots the best time is 120.04"),
         ("cocktail_party", "2 talkers"),
         ("eeg_artefact", "channel 0"),
         ("foetal_ecg", "beats 140 times"),

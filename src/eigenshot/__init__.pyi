@@ -20,6 +20,7 @@ from .workflow.inspection import inspect as inspect
 from .workflow.interferometer import calibrate as calibrate
 from .workflow.interferometer import fit_peaks as fit_peaks
 from .workflow.interferometer import phase as phase
+from .workflow.live import Live as Live
 from .workflow.loading import load as load
 from .workflow.separate import ica as ica
 from .workflow.separate import pca as pca

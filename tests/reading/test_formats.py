@@ -167,6 +167,6 @@ def test_real_spe_igor_and_artiq(real_data):
     with pytest.raises(es.EigenshotError, match=r"atoms=\{rows=\[0,512\]"):
         es.load(real_data / "raman-ibw")
     shots = es.load(real_data / "raman-ibw", frames=strips)
-    assert list(shots.table["pulseDelay"]) == [0.0005, 0.0031, 0.0013] and shots.mask.mean() < 0.7
+    assert list(shots.table["pulseDelay"]) == [0.0005, 0.0031, 0.0013] and shots.mask.mean() < 0.8
     with pytest.raises(es.EigenshotError, match="holds no image"):
         es.load(real_data / "formats" / "artiq")

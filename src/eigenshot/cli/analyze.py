@@ -1,12 +1,10 @@
 """eigenshot analyze"""
 
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import eigenshot as es
-from eigenshot.cli.arguments import Output, with_load_options
+from eigenshot.cli.arguments import Components, Method, Output, with_load_options
 from eigenshot.cli.job import loaded, settings, write_report
 
 
@@ -14,10 +12,8 @@ from eigenshot.cli.job import loaded, settings, write_report
 def analyze(
     loading: dict[str, Any],
     output: Output = Path("eigenshot-out"),
-    n_components: Annotated[int | None, typer.Option(help="By default, those above the noise.")] = None,
-    method: Annotated[
-        str | None, typer.Option(help="Of the ICA: auto, fastica, likelihood, pursuit or spectral.")
-    ] = None,
+    n_components: Components = None,
+    method: Method = None,
 ) -> None:
     """Report what varied between the shots."""
     chosen = settings("analyze", loading, n_components=n_components, method=method)

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from eigenshot.cli import analyze, apply, calibrate, demo, inspect, phase, separate
+from eigenshot.cli import analyze, apply, calibrate, demo, inspect, phase, separate, watch
 from eigenshot.errors import EigenshotError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     phase.phase,
     calibrate.calibrate,
     apply.apply,
+    watch.watch,
     separate.separate,
 ):
     app.command()(command)

@@ -16,6 +16,10 @@ from eigenshot.workflow.options import Options
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the results.")]
 Sources = Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help="A folder, a glob or files.")]
 Recipe = Annotated[Path | None, typer.Option(metavar="FILE", help="A recipe.toml. Options given here win.")]
+Components = Annotated[int | None, typer.Option(help="By default, those above the noise.")]
+Method = Annotated[
+    str | None, typer.Option(help="Of the ICA: auto, fastica, likelihood, pursuit or spectral.")
+]
 Scan = Annotated[str | None, typer.Option(metavar="NAME", help="The parameter that was scanned.")]
 Reference = Annotated[str | None, typer.Option(help="The reference port: its index, or ROW,COLUMN near it.")]
 Ports = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eigenshot.cli.arguments import Output, Recipe, parsed
+from eigenshot.cli.arguments import Method, Output, Recipe, parsed
 from eigenshot.cli.job import settings, write_report
 from eigenshot.errors import EigenshotError
 
@@ -16,9 +16,7 @@ def separate(
     n_components: Annotated[
         int | None, typer.Option(help="By default all, but for an evident noise floor.")
     ] = None,
-    method: Annotated[
-        str | None, typer.Option(help="auto, fastica, likelihood, pursuit or spectral.")
-    ] = None,
+    method: Method = None,
     convolutive: Annotated[bool | None, typer.Option(help="For mixtures with delays and echoes.")] = None,
     drop: Annotated[
         str | None, typer.Option(help="Also write the recording without these sources: 0,3.")

@@ -9,7 +9,7 @@ from eigenshot.errors import EigenshotError
 from eigenshot.imaging.density import optical_density
 from eigenshot.imaging.exposure import Exposures
 from eigenshot.imaging.fringes import PIXELS_A_PATTERN, ProbeLibrary
-from eigenshot.imaging.masks import enlarged, find_atoms, lit_pixels
+from eigenshot.imaging.masks import enlarged, find_atoms, lit_pixels, smeared_edges
 from eigenshot.imaging.optics import Optics
 from eigenshot.progress import announce
 from eigenshot.reading.counts import binned
@@ -69,8 +69,11 @@ def prepare(
         raise EigenshotError("the probe frames have no light above the dark frames: check the frames option")
     # One count, unless the frames are floats in some smaller unit.
     floor = 1.0 if exposures.frames["atoms"].dtype.kind in "iu" else min(1.0, float(beam.max()) / 1000)
+    plain = optical_density(coarse, rough := _coarse_mask(lit, coarse), Optics(), floor)[0][used]
+    if rough.any():
+        lit &= ~enlarged(smeared_edges(plain.mean(axis=0), rough), shape)
     if atom_mask is None:
-        atom_mask = enlarged(_atoms_in(coarse, used, lit, floor, dark_noise), shape)
+        atom_mask = enlarged(_atoms_in(coarse, plain, used, lit, floor, dark_noise), shape)
     free, library = lit & ~atom_mask, None
     if not defringe:
         note = "Each shot's own probe was used, as fringe removal is off."
@@ -95,13 +98,18 @@ def _room_to_fit(free: Array, lit: Array) -> bool:
     return bool(free.sum() >= max(LEAST_FREE_AREA * lit.sum(), 2 * PIXELS_A_PATTERN))
 
 
-def _atoms_in(coarse: Exposures, used: Array, lit: Array, floor: float, dark_noise: float) -> Array:
+def _coarse_mask(mask: Array, coarse: Exposures) -> Array:
+    rows, columns = coarse.shape[1:]
+    return np.asarray(binned(mask, min(len(mask) // rows, mask.shape[1] // columns))[:rows, :columns] > 0.5)
+
+
+def _atoms_in(
+    coarse: Exposures, plain: Array, used: Array, lit: Array, floor: float, dark_noise: float
+) -> Array:
     """The coarse atom mask: found with each shot's own probe, then again once fringes hide no wings."""
     beam = _mean_probe(coarse, used)
-    lit = binned(lit, min(np.array(lit.shape) // beam.shape))[: beam.shape[0], : beam.shape[1]] > 0.5
-    lit &= beam > 0
+    lit = _coarse_mask(lit, coarse) & (beam > 0)
     weight = beam * lit / np.sqrt(beam.clip(floor) + dark_noise**2)
-    plain = optical_density(coarse, lit, Optics(), floor)[0][used]
     atoms = find_atoms(plain, weight)
     for _ in range(2):
         density = plain

@@ -9,6 +9,7 @@ from eigenshot.reading.counts import robust_spread
 LEAST_SIGNAL_TO_NOISE = 4.0  # of a lit pixel, against the dark noise
 LEAST_BRIGHTNESS = 0.01  # of a lit pixel, against the beam's peak
 SURE, FAINT = 5.5, 1.5  # standard deviations: a cloud has a part above the first and ends at the second
+SMEAR = 0.08  # optical density, along half of a row
 NEGLIGIBLE = 1e-3  # of the peak: wings below it are not followed, however low the noise
 
 
@@ -79,3 +80,15 @@ def enlarged(mask: Array, shape: tuple[int, ...]) -> Array:
         for full, small in zip(shape, mask.shape, strict=True)
     )
     return np.asarray(mask[np.ix_(rows, columns)])
+
+
+def smeared_edges(density: Array, lit: Array) -> Array:
+    """Narrow strips along the frame's edge in which the two exposures always differ, as after a frame transfer."""
+    excess = np.ma.array(density - np.median(density[lit]), mask=~lit)
+    smeared = np.zeros_like(lit)
+    for turns in range(4):
+        widest = len(np.rot90(lit, turns)) // 8
+        wrong = abs(np.ma.median(np.rot90(excess, turns)[: widest + 1], axis=1).filled(0)) > SMEAR
+        if wrong[0] and not wrong.all():
+            np.rot90(smeared, turns)[: wrong.argmin() + 2] = True
+    return smeared

@@ -72,6 +72,9 @@ class Shots:
     def notes(self) -> tuple[str, ...]:
         return self.run.notes
 
+    def rows(self) -> list[dict[str, Any]]:
+        return [{str(name): value for name, value in row.items()} for row in self.table.to_dict("records")]
+
     def __len__(self) -> int:
         return len(self.table)
 

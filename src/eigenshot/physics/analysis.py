@@ -18,6 +18,7 @@ from eigenshot.progress import announce
 from eigenshot.result import Result
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.independent import FEWEST_SAMPLES_A_SOURCE, independent_components
+from eigenshot.separation.running import continued
 from eigenshot.separation.stability import Stability, stability_of
 from eigenshot.separation.whitening import whitened
 
@@ -48,6 +49,15 @@ class InModes(Result):
     @property
     def labels(self) -> list[str]:
         return list(self.mode_table["label"])
+
+    @property
+    def names(self) -> list[str]:
+        """A column's name for each mode: its label, and a number from the second of that label on."""
+        return [
+            label + f"_{n}" * (n > 0)
+            for i, label in enumerate(self.labels)
+            for n in [self.labels[:i].count(label)]
+        ]
 
     def denoised(self) -> Array:
         """Every shot, rebuilt from the modes."""
@@ -107,8 +117,15 @@ class Analysis(InModes):
         )
 
 
-def analyse(shots: Shots, pca: Decomposition, method: str, *, all_independent: bool = False) -> Analysis:
-    """All that follows from the shots' principal components."""
+def analyse(
+    shots: Shots,
+    pca: Decomposition,
+    method: str,
+    *,
+    all_independent: bool = False,
+    after: Analysis | None = None,
+) -> Analysis:
+    """All that follows from the shots' principal components. The modes keep the order of those in `after`."""
     announce("Finding the independent components")
     samples, run = shots.blocks.samples, shots.run
     count = (
@@ -118,6 +135,8 @@ def analyse(shots: Shots, pca: Decomposition, method: str, *, all_independent: b
 
     announce("Naming the modes")
     modes, table, clouds = name_modes(pca, run)
+    modes, order = continued(modes, after and after.modes)
+    table = table.iloc[order].reset_index(drop=True)
     weights, primary = modes.weights[run.used], list(table.index[~table["secondary"]])
     parameters = parameters_of(run.table.loc[run.used, list(run.parameters)])
     drivers = find_drivers(weights, primary, parameters)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -55,30 +55,17 @@ def list_files(
 def _folder(root: Path, any_suffix: bool) -> Listing:
     """The files of the commonest image format: in the folder itself, or else in its subfolders."""
 
-    def images(files: list[Path]) -> list[Path]:
-        kinds = Counter(_kind(file) for file in files if any_suffix or file.suffix.lower() in SUFFIXES)
-        # Text files are notes and tables, unless they are all there is and hold matrices.
-        commonest = max(
-            sorted(kinds), key=lambda kind: (SUFFIXES.get(kind) != "text", kinds[kind]), default=None
-        )
-        files = [file for file in files if _kind(file) == commonest]
-        return (
-            list(filter(_holds_matrix, files))
-            if SUFFIXES.get(commonest or "") == "text" and not any_suffix
-            else files
-        )
-
     own, folders = _entries(root)
-    files = images([file for file in own if not PREVIEW.search(file.name)])
+    files = listing_of(root, own, any_suffix).files
     if len(files) <= 1:  # at most a dark frame for the whole run
         own += [file for folder in folders for file in _entries(folder)[0]]
-        files = images([file for file in own if not PREVIEW.search(str(file.relative_to(root)))])
+        files = listing_of(root, own, any_suffix).files
     if not files:
         raise EigenshotError(
             f"{root} holds no image files: point at the folder with the shots, "
             "or pass a reader for another format"
         )
-    return Listing(root, _ordered(set(files)), _ordered(set(own) - set(files)))
+    return Listing(root, files, _ordered(set(own) - set(files)))
 
 
 def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -88,6 +75,36 @@ def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
     except OSError as error:
         raise EigenshotError(f"{folder} can't be listed: {error.strerror}") from error
     return [Path(e) for e in entries if e.is_file()], [Path(e) for e in entries if e.is_dir()]
+
+
+def is_shot_file(relative: Path, any_suffix: bool) -> bool:
+    """By its name alone."""
+    hidden = any(part.startswith(".") for part in relative.parts) or relative.name in OWN_OUTPUT
+    return (
+        not hidden
+        and not PREVIEW.search(str(relative))
+        and (any_suffix or relative.suffix.lower() in SUFFIXES)
+    )
+
+
+def listing_of(root: Path, files: Iterable[Path], any_suffix: bool) -> Listing:
+    """Those of the commonest image format. Text files are notes and tables, unless they are all there is."""
+    files = [file for file in files if is_shot_file(Path(*file.parts[len(root.parts) :]), any_suffix)]
+    kinds = Counter(map(_kind, files))
+    commonest = max(sorted(kinds), key=lambda kind: (SUFFIXES.get(kind) != "text", kinds[kind]), default="")
+    text = SUFFIXES.get(commonest) == "text" and not any_suffix
+    return Listing(
+        root, _ordered({f for f in files if _kind(f) == commonest and (not text or _holds_matrix(f))}), []
+    )
+
+
+def stamp(path: Path) -> tuple[int, int] | None:
+    """A file's size and time of change, or None if it is gone."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def _holds_matrix(file: Path) -> bool:

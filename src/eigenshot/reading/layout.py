@@ -113,7 +113,7 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
     alone = [{"": name} for name in paths]
     if len(inner.images) > 1:
         return _expanded(alone, paths, read, inner)
-    if bundles := names.by_words(list(paths)):
+    if least_period != 1 and (bundles := names.by_words(list(paths))):
         shots = _expanded(bundles, paths, read, inner)
         if sum(map(bool, map(names.claimed_role, labels_of(shots)))) > 1 or least_period or _raw(shots, read):
             return shots

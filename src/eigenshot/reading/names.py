@@ -186,7 +186,7 @@ def parameters_in(names: Sequence[str]) -> dict[str, list[float]]:
         if key.casefold() not in _KNOWN | COUNTERS and all(key in each for each in found)
     ]
     columns = {key: [float(each[key].replace("p", ".")) for each in found] for key in shared}
-    return {key: values for key, values in columns.items() if len(set(values)) > 1}
+    return {key: values for key, values in columns.items() if len(set(values)) > 1 or len(names) == 1}
 
 
 def serial_numbers(names: Sequence[str]) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading import names
+from eigenshot.reading.contents import Contents
 from eigenshot.reading.counts import CLEAR_SHADOW, Evidence
-from eigenshot.reading.files import Listing
+from eigenshot.reading.files import Listing, stamp
 from eigenshot.reading.formats import read_file
 from eigenshot.reading.layout import Address, Read, Shot, arrange, labels_of, sample
 from eigenshot.reading.roles import guess_roles
@@ -32,6 +33,11 @@ class Plan:
     dtypes: dict[str, np.dtype]
     notes: list[str]
     read: Read
+    group: Callable[[Listing], list[Shot]]
+
+    def extended(self, listing: Listing) -> "Plan":
+        """The same layout and roles, for a listing with further files."""
+        return replace(self, listing=listing, shots=self.group(listing))
 
 
 def make_plan(
@@ -41,7 +47,11 @@ def make_plan(
     camera: str | None,
 ) -> Plan:
     """`frames` is the user's word on where the roles are. Without it they are guessed."""
-    read = lru_cache(CACHED_FILES)(partial(read_file, reader=reader, camera=camera))
+    cached = lru_cache(CACHED_FILES)(lambda path, _: read_file(path, reader, camera))
+
+    def read(path: Path) -> Contents:
+        return cached(path, stamp(path))
+
     if "dark" not in frames and (dark := names.lone_dark([listing.name(path) for path in listing.files])):
         frames = {**frames, "dark": {"file": dark}}
     tables = {role: where for role, where in frames.items() if isinstance(where, Mapping)}
@@ -49,11 +59,17 @@ def make_plan(
     strips = {role: where for role, where in tables.items() if role not in shared}
     patterns = {role: where for role, where in frames.items() if isinstance(where, str)}
     positions = [where for where in frames.values() if isinstance(where, int)]
-    listing = replace(listing, files=[path for path in listing.files if path not in shared.values()])
-    if not listing.files:
-        raise EigenshotError("frames: the file for all shots is the only file: point at the shots' folder")
+    least_period = max(positions, default=0 if strips else -1) + 1
 
-    shots = arrange(listing, read, patterns, max(positions, default=0 if strips else -1) + 1)
+    def arranged(listing: Listing, least_period: int) -> list[Shot]:
+        own = [path for path in listing.files if path not in shared.values()]
+        if not own:
+            raise EigenshotError(
+                "frames: the file for all shots is the only file: point at the shots' folder"
+            )
+        return arrange(replace(listing, files=own), read, patterns, least_period)
+
+    shots = arranged(listing, least_period)
     labels = labels_of(shots)
     if "atoms" not in frames and not any(map(names.claimed_role, labels)):
         _refuse_strips([frame for shot in sample(shots, read) for frame in shot.values()][-3:])
@@ -67,15 +83,23 @@ def make_plan(
         roles, reason = guess_roles(Evidence.of(sample(shots, read)))
 
     regions = {role: region_of(strips.get(role, {})) for role in roles}
-    planned = [
-        {role: replace(shot[label], region=regions[role]) for role, label in roles.items() if label in shot}
-        for shot in shots
-        if any(label in shot for label in roles.values())
-    ]
+    common: Shot = {}
     for role, path in shared.items():
         whole = next(iter(sample(shots, read)[0].values())).shape
-        addresses = _shared_frames(role, path, read, whole, regions if strips else {})
-        planned = [shot | addresses for shot in planned]
+        common |= _shared_frames(role, path, read, whole, regions if strips else {})
+
+    def by_role(shots: list[Shot]) -> list[Shot]:
+        found = (
+            {
+                role: replace(shot[label], region=regions[role])
+                for role, label in roles.items()
+                if label in shot
+            }
+            for shot in shots
+        )
+        return [shot | common for shot in found if shot]
+
+    planned = by_role(shots)
     example = sample(planned, read)
     shape = example[0]["atoms"].shape
     if 0 in shape:
@@ -88,10 +112,12 @@ def make_plan(
     }
     mapping = ", ".join(f"{role} = {place}" for role, place in places.items())
     notes = [f"Frames: {mapping} ({reason})." if len(places) > 1 else "One image a shot, used as it is."]
-    placed = {address.path for shot in shots for address in shot.values()}
+    placed = {address.path for shot in shots for address in shot.values()} | set(shared.values())
     if left := [listing.name(path) for path in listing.files if path not in placed]:
         notes.append(f"Image files that belong to no shot: {len(left)}, such as {left[0]}.")
-    return Plan(listing, planned, shape, dtypes, notes, read)
+    return Plan(
+        listing, planned, shape, dtypes, notes, read, lambda more: by_role(arranged(more, len(labels)))
+    )
 
 
 def region_of(box: Mapping[str, Any]) -> tuple[slice, slice]:

@@ -34,15 +34,27 @@ def plotly_script() -> str:
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
-def render(page: Page) -> str:
+def render(page: Page, *, live: bool = False) -> str:
+    """A live page asks its server for `page_parts` again and again."""
+    return (
+        templates()
+        .get_template("report.html")
+        .render(page=page, data=_data(page), plotly=plotly_script(), live=live)
+    )
+
+
+def page_parts(page: Page) -> dict[str, Any]:
+    return {"body": templates().get_template("body.html").render(page=page), "data": _data(page)}
+
+
+def _data(page: Page) -> dict[str, Any]:
     figures = [figure for section in page.sections for panel in section.panels for figure in panel.figures]
-    data = {
+    return {
         "figures": [_picture(each) if isinstance(each, Picture) else _chart(each) for each in figures],
         "files": [str(name) for name in page.table.get("file", [])],
         "colours": COLOURS,
         "explorer": page.explorer and _explorer(page.explorer),
     }
-    return templates().get_template("report.html").render(page=page, data=data, plotly=plotly_script())
 
 
 def notebook_view(result: Result) -> str:

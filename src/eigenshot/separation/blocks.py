@@ -22,11 +22,15 @@ def spans(length: int, breadth: int, size: int = BLOCK_SIZE) -> list[slice]:
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """Samples of any shape, seen as a matrix. Only the samples marked in `used` take part."""
+    """Samples of any shape, seen as a matrix. Only the samples marked in `used` take part.
+
+    `order` has each sample's row of the matrix, where that is a buffer which is written round and round.
+    """
 
     matrix: Array
     sample_shape: tuple[int, ...]
     used: Array | None = None
+    order: Array | None = None
 
     @classmethod
     def of(cls, data: ArrayLike, used: Array | None = None) -> Blocks:
@@ -41,7 +45,11 @@ class Blocks:
 
     @property
     def samples(self) -> int:
-        return len(self.matrix) if self.used is None else int(self.used.sum())
+        return (
+            len(self.matrix if self.order is None else self.order)
+            if self.used is None
+            else int(self.used.sum())
+        )
 
     @property
     def features(self) -> int:
@@ -59,11 +67,13 @@ class Blocks:
     def read(self, samples: slice = slice(None), features: slice = slice(None)) -> Array:
         """A block, which may be a view of the user's array: never write to it."""
         rows = samples if self.used is None else np.flatnonzero(self.used)[samples]
-        return self.matrix[rows, features]
+        return self.matrix[rows if self.order is None else self.order[rows], features]
 
     def gather(self) -> Array:
         """All samples, used or not, as one array."""
-        return self.matrix.reshape(-1, *self.sample_shape)
+        return (self.matrix if self.order is None else self.matrix[self.order]).reshape(
+            -1, *self.sample_shape
+        )
 
     def spread(self, values: Array) -> Array:
         """Values of the used samples, with rows of NaN put in for the others."""

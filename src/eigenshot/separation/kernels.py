@@ -46,7 +46,7 @@ class Centred:
             variance = (squares.real - (sums * shift.conj()).real).clip(0) / (blocks.samples - 1)
         if not double and not 1e-20 < variance.max() < 1e20:
             return cls.of(blocks, gram=gram, double=True)  # products would leave float32's range
-        _check_variation(blocks, variance)
+        check_variation(blocks, variance)
         if gram and blocks.wide:
             product -= product.mean(axis=0)
             product -= product.mean(axis=1, keepdims=True)
@@ -63,6 +63,11 @@ class Centred:
     def long(self) -> int:
         return max(self.blocks.samples, self.blocks.features)
 
+    @property
+    def small_offset(self) -> bool:
+        """Whether products of the uncentred data still resolve its variation."""
+        return bool(abs(self.mean).max() < 100 * np.sqrt(self.variance.mean()))
+
     def block(self, piece: slice) -> Array:
         """Those columns of M."""
         return _turned(self.blocks, piece, self.mean)
@@ -75,7 +80,7 @@ class Centred:
         """Vᴴ·M, for columns V of the short side's length."""
         filters = np.ascontiguousarray(vectors.conj().T, self.dtype)
         projection = np.empty((len(filters), self.long), self.dtype)
-        if self.blocks.wide and abs(self.mean).max() < 100 * np.sqrt(self.variance.mean()):
+        if self.blocks.wide and self.small_offset:
             # Filters that sum to 0 remove so small a mean by themselves, which saves a copy.
             filters = filters - filters.mean(axis=1, keepdims=True)
             read = partial(self.blocks.read, slice(None))
@@ -131,7 +136,7 @@ def _moments(blocks: Blocks, origin: Array, gram: bool) -> tuple[Array, Array]:
     return (wide_sums, summed) if blocks.wide else (summed[:2], summed[2:])
 
 
-def _check_variation(blocks: Blocks, variance: Array) -> None:
+def check_variation(blocks: Blocks, variance: Array) -> None:
     if not np.isfinite(variance).all():
         feature = int(np.argmin(np.isfinite(variance)))
         sample = np.argmin(np.isfinite(blocks.read(features=slice(feature, feature + 1))))

@@ -39,10 +39,21 @@ def principal_components(blocks: Blocks, n_components: int | None = None) -> Dec
     """The leading components, or with no `n_components` those that stand above the noise."""
     check_size(blocks, n_components)
     centred, spectrum, vectors, projection = eigen.solve(blocks, n_components, double=False)
-    weakest = len(spectrum) // 2 if n_components is None else min(n_components, len(spectrum) - 1)
-    if np.finfo(centred.dtype).bits < 64 and spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[weakest]:
+    if np.finfo(centred.dtype).bits < 64 and needs_double(spectrum, n_components):
         centred, spectrum, vectors, projection = eigen.solve(blocks, n_components, double=True)
+    return decomposition_of(centred, spectrum, vectors, projection, n_components)
 
+
+def needs_double(spectrum: Array, n_components: int | None) -> bool:
+    weakest = len(spectrum) // 2 if n_components is None else min(n_components, len(spectrum) - 1)
+    return bool(spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[weakest])
+
+
+def decomposition_of(
+    centred: Centred, spectrum: Array, vectors: Array, projection: Array | None, n_components: int | None
+) -> Decomposition:
+    """From the variances and eigenvectors of the short side, and the projection on them if that is known."""
+    blocks = centred.blocks
     count, floor = n_components, np.nan
     if projection is None:  # the whole spectrum is known
         varying = int(np.count_nonzero(centred.variance))

@@ -61,6 +61,17 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Run kernels in the calling thread only, so that long work in the background holds up no other."""
+    token = _sharing.set(True)
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _sharing.reset(token)
+
+
 def each(kernel: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """The kernel's result for every item, in order."""
     shares = _share_out(lambda share: [kernel(item) for item in share], items)

@@ -22,7 +22,7 @@ from eigenshot.imaging.optics import Optics
 from eigenshot.imaging.screening import not_finite, screen
 from eigenshot.imaging.shots import Run, Shots
 from eigenshot.reading.counts import binned
-from eigenshot.reading.files import list_files
+from eigenshot.reading.files import Listing, list_files
 from eigenshot.reading.join import join
 from eigenshot.reading.plan import Plan, make_plan, region_of
 from eigenshot.reading.stacks import Stacks, read_stacks, stacks_of
@@ -66,15 +66,24 @@ def checked(given: Mapping[str, Any]) -> Options:
 
 
 def plan_of(source: Any, options: Options) -> Plan:
-    listing = list_files(source, any_suffix=options.reader is not None)
+    return planned(list_files(source, any_suffix=options.reader is not None), options)
+
+
+def planned(listing: Listing, options: Options) -> Plan:
     return make_plan(listing, options.frames or {}, _reader(options.reader), options.camera)
 
 
 def load_with(given: Mapping[str, Any], darkroom: Darkroom | None = None) -> Shots:
     """From the source and the options. With a darkroom, its masks and probes are used and none are found."""
-    chosen, source = checked(given), given["source"]
+    options = checked(given)
+    stacks, whole, notes = read(given["source"], options)
+    shots = developed(stacks, whole, options, darkroom)
+    return replace(shots, run=replace(shots.run, notes=(*notes, *shots.notes), recipe=recorded(given)))
+
+
+def developed(stacks: Stacks, whole: tuple[int, ...], chosen: Options, darkroom: Darkroom | None) -> Shots:
+    """Screen the frames and turn them into images. `whole` is their shape before cropping."""
     optics = Optics.of(**{name: getattr(chosen, name) for name in Optics.SETTINGS})
-    stacks, whole, notes = read(source, chosen)
     exposures = Exposures(stacks.frames)
     coarse = exposures.coarse()
     reasons, blank = _set_aside(stacks, exposures, coarse, chosen)
@@ -93,40 +102,47 @@ def load_with(given: Mapping[str, Any], darkroom: Darkroom | None = None) -> Sho
         note = "The saved masks and probes were used."
     images, opaque = darkroom.develop(exposures)
     images[blank] = np.nan
-    shots = _assemble(images, opaque, stacks, reasons, darkroom, chosen, whole)
-    run = replace(shots.run, notes=(*notes, *filter(None, [note]), *shots.notes), recipe=recorded(given))
-    return replace(shots, run=run)
+    shots = assemble(images, opaque, stacks, reasons, darkroom, chosen, whole)
+    return replace(shots, run=replace(shots.run, notes=(*filter(None, [note]), *shots.notes)))
 
 
 def read(source: Source, options: Options) -> tuple[Stacks, tuple[int, ...], list[str]]:
     """The chosen shots' frames and parameters, the shape before cropping, and notes on what was guessed."""
-    notes = []
     if _is_path(source) or (isinstance(source, list | tuple) and source and all(map(_is_path, source))):
         plan = plan_of(source, options)
-        whole = plan.shape
-        stacks = read_stacks(plan, _crop(options.roi, whole, "roi"))
-        notes += plan.notes
+        stacks, whole, notes = (
+            read_stacks(plan, _crop(options.roi, plan.shape, "roi")),
+            plan.shape,
+            plan.notes,
+        )
     else:
-        arrays: Any = source if isinstance(source, Mapping) else {"atoms": source}
-        check_roles(arrays)
-        if "atoms" not in arrays:
-            raise EigenshotError(
-                f"the source has only {', '.join(arrays) or 'no key'}: give the 'atoms' frames too"
-            )
-        stacks = stacks_of(arrays)
-        whole = stacks.frames["atoms"].shape[1:]
-        crop = _crop(options.roi, whole, "roi")
-        stacks = replace(stacks, frames={role: stack[:, *crop] for role, stack in stacks.frames.items()})
+        (stacks, whole), notes = from_arrays(source, options), []
+    stacks, more = with_table(stacks, options)
+    return stacks, whole, notes + more
+
+
+def from_arrays(source: Any, options: Options) -> tuple[Stacks, tuple[int, ...]]:
+    """The cropped frames, and their shape before."""
+    arrays = source if isinstance(source, Mapping) else {"atoms": source}
+    check_roles(arrays)
+    if "atoms" not in arrays:
+        raise EigenshotError(
+            f"the source has only {', '.join(arrays) or 'no key'}: give the 'atoms' frames too"
+        )
+    stacks = stacks_of(arrays)
+    whole = stacks.frames["atoms"].shape[1:]
+    crop = _crop(options.roi, whole, "roi")
+    return replace(stacks, frames={role: stack[:, *crop] for role, stack in stacks.frames.items()}), whole
+
+
+def with_table(stacks: Stacks, options: Options) -> tuple[Stacks, list[str]]:
+    """The shots that `where` selects, with the table's parameters, and a note on how those were joined."""
+    notes = []
     if options.table is not None:
         joined, note = join(read_table(options.table), list(stacks.names))
         own = stacks.parameters.drop(columns=joined.columns, errors="ignore")
-        stacks = replace(stacks, parameters=pd.concat([own, joined], axis=1))
-        notes.append(note)
-    return (
-        stacks.select(matching(stacks.parameters, options.where)) if options.where else stacks,
-        whole,
-        notes,
-    )
+        stacks, notes = replace(stacks, parameters=pd.concat([own, joined], axis=1)), [note]
+    return stacks.select(matching(stacks.parameters, options.where)) if options.where else stacks, notes
 
 
 def _is_path(source: object) -> bool:
@@ -185,7 +201,7 @@ def _set_aside(
     return reasons, blank
 
 
-def _assemble(
+def assemble(
     images: Array,
     opaque: Array | None,
     stacks: Stacks,

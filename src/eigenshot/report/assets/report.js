@@ -84,8 +84,8 @@ function chart({ labels, log, series }, { colours, files }) {
 async function draw(place, figure, data) {
   place.redraw = () => Plotly.react(place, ...(figure.series ? chart(figure, data) : picture(figure)), CONFIG);
   await place.redraw();
-  place.removeAllListeners("plotly_click");
-  place.on("plotly_click", ({ points: [{ customdata }] }) => customdata === undefined || showShot(customdata, data));
+  place.removeAllListeners?.("plotly_click");
+  place.on?.("plotly_click", ({ points: [{ customdata }] }) => customdata === undefined || showShot(customdata, data));
 }
 
 // Figures are drawn as they come into view, so that a long report opens at once.
@@ -97,10 +97,14 @@ function whenSeen(places, act) {
     }
   }, { rootMargin: "200px" });
   places.forEach((place) => observer.observe(place));
+  return observer;
 }
 
+let watching;
+
 function show(data) {
-  whenSeen([...document.querySelectorAll("section .figures .plot")], (place, index) => draw(place, data.figures[index], data));
+  watching?.disconnect();
+  watching = whenSeen([...document.querySelectorAll("section .figures .plot")], (place, index) => draw(place, data.figures[index], data));
   if (data.explorer) explore(data);
 }
 

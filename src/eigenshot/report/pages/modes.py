@@ -28,12 +28,8 @@ THUMBNAIL_BYTES = 2_500_000  # for all shots together
 SHAKY = 0.7
 
 
-def names(result: InModes) -> list[str]:
-    return [f"{label}_{index}" for index, label in enumerate(result.labels)]
-
-
 def columns(result: InModes) -> dict[str, Array]:
-    return dict(zip(names(result), result.modes.weights.T, strict=True))
+    return dict(zip(result.names, result.modes.weights.T, strict=True))
 
 
 def amount(value: float, unit: str) -> str:
@@ -115,7 +111,7 @@ def explorer(result: InModes, table: pd.DataFrame) -> Explorer:
     varying = [
         name for name in table.columns if name not in ("file", "set_aside") and table[name].nunique() > 1
     ]
-    first = [name for name in names(result) if name in varying]
+    first = [name for name in result.names if name in varying]
     values = {name: plottable(table[name]) for name in dict.fromkeys([*first, *varying])}
     values[ORDER] = np.arange(len(table))
     if result.shots is None:

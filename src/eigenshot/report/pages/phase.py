@@ -26,7 +26,7 @@ from eigenshot.report.pages import peakfit, run
 def page(result: Phase) -> Page:
     sections = [_ports(result)]
     if len(result.port_centres):
-        sections.append(_readout(result))
+        sections.append(readout(result))
     if result.peaks:
         sections.append(peakfit.section(result.peaks, (result.reference, result.fraction)))
     columns = {name: getattr(result, name) for name in ("fraction", "fraction_error", "phase", "phase_error")}
@@ -48,14 +48,14 @@ def page(result: Phase) -> Page:
     numbers["fringe"] = asdict(result.fringe) if result.fringe else None
     return Page(
         "Interferometer phase",
-        [*_findings(result), run.finding(result.run)],
+        [*findings(result), run.finding(result.run)],
         [*sections, run.section(result.run)],
         run.with_columns(result.run, columns),
         run.numbers(result.run) | numbers,
     )
 
 
-def _findings(result: Phase) -> list[Finding]:
+def findings(result: Phase) -> list[Finding]:
     ports = len(result.port_centres)
     if not result.detected:
         why = (
@@ -64,9 +64,9 @@ def _findings(result: Phase) -> list[Finding]:
             else "fewer than two ports were found"
         )
         return [Finding(f"No interference was detected, so there is no phase: {why}.", "ports")]
-    findings = [Finding(f"Don't trust this read-out: {doubt}.", "readout") for doubt in result.doubts]
+    found = [Finding(f"Don't trust this read-out: {doubt}.", "readout") for doubt in result.doubts]
     visibility = with_error(result.visibility, result.visibility_error)
-    findings.append(
+    found.append(
         Finding(
             f"Atoms move between {counted(ports, 'port')}. Port {result.reference}, the reference, has a visibility of {visibility}.",
             "ports",
@@ -77,7 +77,7 @@ def _findings(result: Phase) -> list[Finding]:
         if result.full_circle
         else "folded into [0, π], as no dephasing tells φ from −φ"
     )
-    findings.append(
+    found.append(
         Finding(
             f"The phase is {extent}. Its usual error is {np.nanmedian(result.phase_error):.2g} rad.",
             "readout",
@@ -91,10 +91,10 @@ def _findings(result: Phase) -> list[Finding]:
                 f"phase {with_error(fringe.phase, fringe.phase_error)} rad, amplitude "
                 f"{with_error(fringe.amplitude, fringe.amplitude_error)} and offset {with_error(fringe.offset, fringe.offset_error)}."
             )
-        findings.append(Finding(text, "fringe"))
+        found.append(Finding(text, "fringe"))
     unknown = "the sign of φ, " + "which port is the bright one (R or 1 − R), " * (ports == 2)
     return [
-        *findings,
+        *found,
         Finding(f"The images can't tell {unknown}or a background that has a port's own shape."),
     ]
 
@@ -113,7 +113,7 @@ def _ports(result: Phase) -> Section:
     return Section("Ports", panels=[Panel(figures=figures)], anchor="ports", plotted=True)
 
 
-def _readout(result: Phase) -> Section:
+def readout(result: Phase) -> Section:
     fraction = Chart("Fraction", "shot", "R", [by_shot(result.fraction, error=result.fraction_error)])
     series = [bars := histogram(result.fraction, "shots")]
     first: list[Chart | Picture] = [fraction]

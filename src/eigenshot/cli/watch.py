@@ -1,0 +1,44 @@
+"""eigenshot watch"""
+
+import signal
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eigenshot.cli.arguments import Components, Method, Output, with_load_options
+from eigenshot.cli.job import settings
+
+
+@with_load_options
+def watch(
+    loading: dict[str, Any],
+    output: Output = Path("eigenshot-live"),
+    window: Annotated[int, typer.Option(help="How many of the last shots are analysed.")] = 200,
+    basis: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="A saved analysis to measure each shot in.")
+    ] = None,
+    scan: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The pulse time's parameter, to calibrate.")
+    ] = None,
+    n_components: Components = None,
+    method: Method = None,
+    host: Annotated[
+        str, typer.Option(help="The address to serve on. Others than this open it to the network.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="0 takes any free one.")] = 8765,
+) -> None:
+    """Analyse shots as they arrive in a folder, and serve a page that updates itself. Ctrl-C ends it."""
+    from eigenshot.cli.server import serving
+    from eigenshot.workflow.loading import with_recipe
+    from eigenshot.workflow.watching import Watch
+
+    chosen = settings("analyze", loading, n_components=n_components, method=method)
+    scan = settings("calibrate", loading, scan=scan, reference=None, ports=None).get("scan")
+    given = with_recipe(loading.pop("source"), loading.pop("recipe"), loading)
+    running = Watch(given, output, typer.echo, window=window, basis=basis, scan=scan, **chosen)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: running.stopping.set())
+    with serving(running, host, port) as address:
+        typer.echo(f"Watching. The page is at {address} and the latest values at {address}latest")
+        running.run()

@@ -1,0 +1,170 @@
+"""The shots of a folder that is still being written, each taken up once it is whole."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from eigenshot.errors import EigenshotError
+from eigenshot.reading.files import Listing, is_shot_file, listing_of, stamp
+from eigenshot.reading.layout import Shot
+from eigenshot.reading.names import MOST_FRAMES, claimed_role
+from eigenshot.reading.plan import Plan
+from eigenshot.reading.stacks import Stacks, read_stacks, shot_names
+
+EXAMPLES = 3  # shots whose files stay in each listing, to show how later ones are grouped
+QUIET = 0.02  # seconds that a file must have been left alone
+PATIENCE = 10.0  # seconds until a shot that can't be read is spoken of
+WHOLE_FRAME = slice(None), slice(None)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    name: str
+    stacks: Stacks
+
+
+class Arrivals:
+    """Each folder below `root` has a layout of its own, so a new day's folder may start its numbers again.
+
+    A shot that can't be read is never given up: it waits, and is tried again when its files change.
+    """
+
+    def __init__(
+        self, root: Path, planner: Callable[[Listing], Plan], skip: Path, *, told: bool, any_suffix: bool
+    ) -> None:
+        self._root, self._planner, self._skip, self._told, self._any_suffix = (
+            root,
+            planner,
+            skip,
+            told,
+            any_suffix,
+        )
+        self._seen: set[str] = set()
+        self._pending: dict[Path, set[Path]] = defaultdict(set)
+        self._plans: dict[Path, Plan] = {}
+        self._examples: dict[Path, set[Path]] = {}
+        self._tried: dict[str, object] = {}
+        self._problems: dict[str, tuple[float, str]] = {}
+        self.taken: set[str] = set()
+        self.notes: list[str] = []
+
+    def walk(self) -> list[str]:
+        """The files that are new, by listing every folder: network drives send no change events."""
+        found = (os.path.join(folder, name) for folder, _, names in os.walk(self._root) for name in names)  # noqa: PTH118
+        return [path for path in found if path not in self._seen]
+
+    def notice(self, paths: Iterable[str]) -> None:
+        for text in set(paths) - self._seen:
+            if (path := Path(text)).is_file():
+                self._seen.add(text)
+                if self._skip not in path.parents and is_shot_file(
+                    path.relative_to(self._root), self._any_suffix
+                ):
+                    role_folder = path.parent != self._root and (
+                        claimed_role(path.parent.name) or len(path.parent.name) == 1
+                    )
+                    self._pending[path.parents[1] if role_folder else path.parent].add(path)
+
+    def problems(self, patience: float = PATIENCE) -> dict[str, str]:
+        """Why each shot that has long been waiting can't be read."""
+        return {
+            name: problem
+            for name, (since, problem) in self._problems.items()
+            if time.monotonic() - since >= patience
+        }
+
+    def ready(self, again: frozenset[str] = frozenset()) -> Iterator[Arrival]:
+        """The shots that are whole, in natural order. Those taken before are passed over, unless named in `again`."""
+        for folder in sorted(folder for folder, files in self._pending.items() if files):
+            self._pending[folder] = {path for path in self._pending[folder] if stamp(path)}
+            if not (plan := self._plan(folder)):
+                continue
+            wanted: set[Path] = set()
+            for index, name in enumerate(shot_names(plan)):
+                files = {address.path for address in plan.shots[index].values()}
+                if files & self._pending[folder] and (name not in self.taken or name in again):
+                    if stacks := self._read(plan, index, name):
+                        self.taken.add(name)
+                        yield Arrival(name, stacks)
+                    else:
+                        wanted |= files
+            placed = {address.path for shot in plan.shots for address in shot.values()}
+            self._pending[folder] -= placed - wanted
+
+    def _plan(self, folder: Path) -> Plan | None:
+        files = self._pending[folder] | self._examples.get(folder, set())
+        state = {path: stamp(path) for path in files}
+        if (
+            self._tried.get(str(folder)) == state
+            or not (listing := listing_of(self._root, files, self._any_suffix)).files
+        ):
+            return None
+        self._tried[str(folder)] = state
+        label = listing.name(folder) or "the folder"
+        try:
+            plan = self._plans[folder].extended(listing) if folder in self._plans else self._planner(listing)
+        except EigenshotError as error:
+            self._wait(label, str(error))
+            return None
+        if folder not in self._plans:
+            if not self._settled(plan):
+                self._wait(
+                    label, f"the layout is not plain yet: wait for {MOST_FRAMES + 1} files, or pass --frames"
+                )
+                return None
+            self._plans[folder] = plan
+            self.notes += plan.notes[:1]
+        self._problems.pop(label, None)
+        whole = [index for index, shot in enumerate(plan.shots) if len(shot) == len(plan.dtypes)]
+        self._examples[folder] = (
+            {a.path for shot in plan.shots[: whole[:EXAMPLES][-1] + 1] for a in shot.values()}
+            if whole
+            else files
+        )
+        return plan
+
+    def _settled(self, plan: Plan) -> bool:
+        """The first files of a shot must not pass for whole shots."""
+        one_file = all(len({address.path for address in shot.values()}) == 1 for shot in plan.shots)
+        finished = len(plan.dtypes) == 1 and plan.dtypes["atoms"].kind == "f"
+        return (
+            self._told
+            or len(plan.dtypes) > 2
+            or finished
+            or (one_file and len(plan.dtypes) > 1)
+            or len(plan.listing.files) > MOST_FRAMES
+        )
+
+    def _read(self, plan: Plan, index: int, name: str) -> Stacks | None:
+        shot: Shot = plan.shots[index]
+        before = [stamp(address.path) for address in shot.values()]
+        if self._tried.get(name) == before:
+            return None
+        self._tried[name] = before
+        if (
+            len(shot) == len(plan.dtypes)
+            and abs(time.time() - max(each[1] for each in before if each) / 1e9) < QUIET
+        ):
+            time.sleep(QUIET)
+        # A plan of this shot alone keeps the cost from growing with the queue, unless its file has several.
+        own = plan if name.endswith("]") else replace(plan, shots=[shot])
+        stacks = read_stacks(own, WHOLE_FRAME, np.array([index if own is plan else 0]))
+        problem = stacks.problems[0]
+        if not problem and not all(
+            stacks.frames[role][0, -1].any() for role in ("atoms", "probe") if "probe" in stacks.frames
+        ):
+            problem = "a frame ends in zeros, so it is not written yet, or the camera failed"
+        if problem or before != [stamp(address.path) for address in shot.values()]:
+            self._wait(name, problem or "it is still being written")
+            return None
+        self._problems.pop(name, None)
+        del self._tried[name]
+        return stacks
+
+    def _wait(self, name: str, problem: str) -> None:
+        self._problems[name] = self._problems.get(name, (time.monotonic(), ""))[0], problem

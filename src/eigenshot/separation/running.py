@@ -1,0 +1,113 @@
+"""PCA of a window of samples that changes one sample at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.decomposition import Decomposition
+from eigenshot.separation.eigen import descending
+from eigenshot.separation.kernels import Centred, check_variation
+from eigenshot.separation.principal import check_size, decomposition_of, needs_double, principal_components
+from eigenshot.separation.threads import total
+
+
+class RunningPCA:
+    """The Gram matrix and each feature's sums over the rows of a buffer, kept up as rows are replaced.
+
+    All sums are about one fixed sample, so that an offset costs no precision.
+    """
+
+    def __init__(self, buffer: Array) -> None:
+        self._matrix, self._shape = buffer.reshape(len(buffer), -1), buffer.shape[1:]
+        self._counted, self._fresh = np.zeros((2, len(buffer)), bool)
+        self._gram = np.zeros((len(buffer), len(buffer)))
+        self._sums = np.zeros((2, self._matrix.shape[1]))
+        self._origin = np.zeros(self._matrix.shape[1], np.float32)
+
+    def include(self, row: int) -> None:
+        """Count a row that was just written."""
+        if not self._counted.any():
+            self._origin, self._sums[:] = self._matrix[row].copy(), 0
+        self._accumulate(row, np.add)
+        self._counted[row] = self._fresh[row] = True
+
+    def release(self, row: int) -> None:
+        """Stop counting a row that is about to be overwritten."""
+        if self._counted[row]:
+            self._accumulate(row, np.subtract)
+            self._counted[row] = self._fresh[row] = False
+
+    def _accumulate(self, row: int, operation: np.ufunc) -> None:
+        deviation = (self._matrix[row] - self._origin).astype(float)
+        operation(self._sums[0], deviation, out=self._sums[0])
+        operation(self._sums[1], np.square(deviation, out=deviation), out=self._sums[1])
+
+    def pca(self, rows: int, n_components: int | None) -> Decomposition:
+        """That of the counted ones among the first `rows` rows, with weights in the buffer's order."""
+        used = self._counted[:rows]
+        blocks = Blocks(self._matrix[:rows], self._shape, None if used.all() else used.copy())
+        check_size(blocks, n_components)
+        if not blocks.wide:
+            return principal_components(blocks, n_components)
+        samples = blocks.samples
+        shift = self._sums[0] / samples
+        variance = ((self._sums[1] - self._sums[0] * shift) / (samples - 1)).astype(np.float32).clip(0)
+        check_variation(blocks, variance)
+        centred = Centred(
+            blocks,
+            blocks.precision,
+            self._origin + shift.astype(np.float32),
+            variance,
+            spans(blocks.features, samples),
+            None,
+        )
+        self._update_gram(centred, np.flatnonzero(used))
+        gram = self._gram[np.ix_(*[np.flatnonzero(used)] * 2)]
+        gram -= gram.mean(axis=0)
+        values, vectors = descending(gram - gram.mean(axis=1, keepdims=True))
+        spectrum = values[:-1] / (samples - 1)
+        if needs_double(spectrum, n_components):
+            return principal_components(blocks, n_components)
+        return decomposition_of(centred, spectrum, vectors, None, n_components)
+
+    def _update_gram(self, centred: Centred, rows: Array) -> None:
+        fresh = np.flatnonzero(self._fresh)
+        if not len(fresh):
+            return
+        plain = centred.small_offset and len(fresh) < 8
+
+        def kernel(piece: slice) -> Array:
+            new, block = self._matrix[fresh, piece] - self._origin[piece], centred.blocks.read(features=piece)
+            return np.asarray(
+                block @ new.T - self._origin[piece] @ new.T
+                if plain
+                else (block - self._origin[piece]) @ new.T
+            )
+
+        products = total(kernel, spans(centred.long, centred.short, 2**20) if plain else centred.pieces)
+        self._gram[np.ix_(rows, fresh)], self._gram[np.ix_(fresh, rows)] = products, products.T
+        self._fresh[:] = False
+
+
+def continued(new: Decomposition, old: Decomposition | None) -> tuple[Decomposition, Array]:
+    """`new`, with the order and signs of those of `old`'s components that it still has. Also that order."""
+    count = len(new.variances)
+    if old is None or not count or not len(old.variances) or old.mean.shape != new.mean.shape:
+        return new, np.arange(count)
+    ours, theirs = (each.components.reshape(len(each.variances), -1) for each in (new, old))
+    cosines = (theirs @ ours.T) / np.sqrt(np.outer(np.vecdot(theirs, theirs), np.vecdot(ours, ours)) + 1e-30)
+    from scipy.optimize import linear_sum_assignment  # slow to import, and a batch run never gets here
+
+    before, now = linear_sum_assignment(abs(cosines), maximize=True)
+    alike = abs(cosines[before, now]) > 0.5
+    order, signs = np.arange(count), np.ones(count, new.components.dtype)
+    order[np.sort(now[alike])] = now[alike]  # components that are new stay where their variance puts them
+    signs[now[alike]] = np.sign(cosines[before, now][alike])
+    if (order == np.arange(count)).all() and (signs == 1).all():
+        return new, order
+    arranged = {name: (getattr(new, name).T * signs).T[order] for name in ("components", "filters")}
+    return replace(
+        new, **arranged, weights=(new.weights * signs)[:, order], variances=new.variances[order]
+    ), order

@@ -1,0 +1,271 @@
+"""`Live`: add shots as they are taken, and ask for results at any time."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from os import PathLike
+from threading import RLock
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.imaging.exposure import Exposures
+from eigenshot.imaging.screening import not_finite, screen
+from eigenshot.imaging.shots import Run, Shots
+from eigenshot.physics.analysis import Analysis, analyse
+from eigenshot.physics.interference.calibration import Calibration
+from eigenshot.physics.interference.phase import Phase
+from eigenshot.physics.measurement import measure_in
+from eigenshot.reading.stacks import Stacks, read_stacks
+from eigenshot.separation.blocks import Blocks
+from eigenshot.separation.decomposition import Decomposition
+from eigenshot.separation.running import RunningPCA, continued
+from eigenshot.separation.threads import one_blas_thread
+from eigenshot.workflow import interferometer
+from eigenshot.workflow.apply import options_of, saved_analysis
+from eigenshot.workflow.loading import assemble, developed, from_arrays, plan_of, with_table
+from eigenshot.workflow.options import COUNT, Options
+from eigenshot.workflow.recipe import recorded
+from eigenshot.workflow.window import Entry, Window
+
+CONTEXT = 7  # earlier shots that a new one is screened against
+LONGEST_WINDOW = 20_000
+
+
+class Live:
+    """The last `window` shots of a stream. Each result equals the batch result on `shots()`.
+
+    Masks and probes are found anew whenever the window's shots are half new, and by `renew`.
+    One thread may add shots while another calls `batch` and `adopt`.
+
+    Args:
+        basis: A saved analysis, or its folder, to measure each shot against with its masks and probes.
+        auto_renew: False leaves renewing to the caller, but for the first shots.
+        **options: Those of `load`.
+    """
+
+    def __init__(
+        self,
+        window: int = 500,
+        *,
+        basis: Analysis | str | PathLike[str] | None = None,
+        auto_renew: bool = True,
+        **options: Any,
+    ) -> None:
+        if not (COUNT.accepts(window) and 3 <= window <= LONGEST_WINDOW):
+            raise EigenshotError(f"window is {window!r}: give from 3 to {LONGEST_WINDOW} shots")
+        self.basis = None if basis is None else saved_analysis(basis)
+        self.given = (
+            options_of(self.basis, options)
+            if self.basis
+            else {k: v for k, v in options.items() if v is not None}
+        )
+        self.options = Options.of(self.given)
+        self._size, self._auto_renew, self._saved, self._lock = window, auto_renew, self.basis, RLock()
+        self.parameters: set[str] = set()  # the names of those that were logged
+        self._window: Window | None = None
+        self._run: Run | None = None  # with the masks and probes in use
+        self._whole: tuple[int, ...] = ()
+        self._renewed = 0  # the count of shots at that time
+        self._rows: dict[int, dict[str, Any]] = {}
+        self._context: list[dict[str, Array]] = []
+        self._images: Array | None = None
+        self._sums: RunningPCA | None = None
+        self._last_pca: Decomposition | None = None
+
+    def __len__(self) -> int:
+        return min(self.count, self._size)
+
+    @property
+    def count(self) -> int:
+        """All shots that were added, in the window or past it."""
+        return self._window.count if self._window else 0
+
+    @one_blas_thread()
+    def add(
+        self,
+        shot: ArrayLike | Mapping[str, ArrayLike] | str | PathLike[str],
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> dict[str, Any]:
+        """Add a finished image, raw frames by role, or the file of one shot.
+
+        Returns the shot's row of the table. Once there is a basis, saved or from `analyze`, the row also has the
+        weights of its modes and a `flag`. A failed shot is set aside, as in `load`.
+        """
+        if isinstance(shot, str | PathLike):
+            plan = plan_of(shot, self.options)
+            read = read_stacks(plan, (slice(None), slice(None)))
+            logged = {str(key): column.iloc[0] for key, column in read.parameters.items()}
+            return self.add(read.frames, logged | dict(parameters or {}), name=name or read.names[0])
+        stacks, whole = from_arrays(shot, self.options)
+        self.parameters |= set(parameters or ())
+        if len(stacks.names) != 1:
+            raise EigenshotError(f"add takes one shot, not {len(stacks.names)}: call it for each")
+        frames = {role: stack[0] for role, stack in stacks.frames.items()}
+        with self._lock:
+            if self._window is None:
+                finished = len(frames) == 1
+                example = {
+                    role: frame.astype(np.float32) if finished else frame for role, frame in frames.items()
+                }
+                self._window, self._whole = Window(self._size, example), whole
+            window, slot = self._window, self.count % self._size
+            name = name or f"shot {self.count}"
+            problem = window.problem_with(frames) or (
+                "NaN or infinity in its pixels" if not_finite(Exposures(stacks.frames))[0] else ""
+            )
+            problem = "excluded" if self._listed(self.options.exclude, name) else problem
+            if self._sums:
+                self._sums.release(slot)
+            window.put(frames, Entry(name, problem, dict(parameters or {})))
+            self._rows[slot] = {
+                "file": name,
+                **(parameters or {}),
+                "set_aside": problem or self._screened(stacks, name),
+            }
+            usable = not self._rows[slot]["set_aside"]
+            half_new = self.count - self._renewed > min(self._renewed, self._size) // 2
+            if usable and (
+                self._run is None
+                or (half_new and not self._saved and (self._auto_renew or self._renewed < 8))
+            ):
+                self.renew()
+            elif self._images is not None:
+                self._images[slot] = np.nan
+                if usable:
+                    self._develop(
+                        replace(
+                            stacks,
+                            names=np.array([name]),
+                            parameters=pd.DataFrame([parameters or {}], index=[0]),
+                        ),
+                        slot,
+                    )
+            return self._rows[slot] | self._measured(slot)
+
+    def _listed(self, shots: Any, name: str) -> bool:
+        return any(
+            fnmatchcase(name.casefold(), each.casefold()) if isinstance(each, str) else each == self.count
+            for each in (() if shots is None else shots)
+        )
+
+    def _screened(self, stacks: Stacks, name: str) -> str:
+        if "probe" not in stacks.frames or self._listed(self.options.keep, name):
+            return ""
+        recent = [*self._context, dict(Exposures(stacks.frames).coarse().frames)]
+        together = Exposures({role: np.concatenate([each[role] for each in recent]) for role in recent[0]})
+        self._context = recent[-CONTEXT:]  # failed shots too, so that a lasting change becomes the new normal
+        return str(screen(together, np.ones(len(recent), bool))[-1])
+
+    def _develop(self, stacks: Stacks, slot: int) -> None:
+        assert self._run and self._run.darkroom and self._images is not None and self._sums
+        darkroom = self._run.darkroom
+        shots = assemble(
+            *darkroom.develop(Exposures(stacks.frames)),
+            stacks,
+            np.array([""]),
+            darkroom,
+            self.options,
+            self._whole,
+        )
+        self._images[slot], self._rows[slot] = shots.images[0], shots.rows()[0]
+        self._sums.include(slot)
+
+    def _measured(self, slot: int) -> dict[str, Any]:
+        if self.basis is None or self._run is None or self._images is None or self._rows[slot]["set_aside"]:
+            return {}
+        run = replace(self._run, table=pd.DataFrame({"set_aside": [""]}))
+        found = measure_in(self.basis, Shots(Blocks.of(self._images[slot : slot + 1]), run))
+        return dict(zip(found.names, found.weights[0].tolist(), strict=True)) | {"flag": found.flags[0]}
+
+    @one_blas_thread()
+    def batch(self) -> Shots:
+        """The window's shots as `load` would give them, with masks and probes from them all."""
+        with self._lock:
+            if self._window is None:
+                raise EigenshotError("there is no shot yet: add some first")
+            stacks = self._window.stacks(self._window.slots)
+            kept = [name for name in stacks.names if self._listed(self.options.keep, name)]
+        stacks, notes = with_table(stacks, self.options)
+        options = replace(self.options, exclude=None, keep=kept)
+        shots = developed(stacks, self._whole, options, self._saved.run.darkroom if self._saved else None)
+        return replace(
+            shots, run=replace(shots.run, notes=(*notes, *shots.notes), recipe=recorded(self.given))
+        )
+
+    def adopt(self, analysis: Analysis | None, run: Run) -> None:
+        """Treat further shots with this run's masks and probes, and measure them in this analysis."""
+        with self._lock:
+            self._run, self._renewed, self.basis = run, self.count, self._saved or analysis
+
+    def renew(self) -> None:
+        """Find masks and probes from the whole window, and develop all its shots again."""
+        with self._lock:
+            options, self.options = self.options, replace(self.options, table=None, where=None)
+            try:
+                shots = self.batch()
+            finally:
+                self.options = options
+            assert self._window
+            if self._images is None:
+                self._images = np.empty((self._size, *shots.mask.shape), np.float32)
+            self._sums, slots = RunningPCA(self._images), self._window.slots
+            self._images[slots] = shots.images
+            self._rows = dict(zip(slots.tolist(), shots.rows(), strict=True))
+            for slot in slots[shots.run.used]:
+                self._sums.include(slot)
+            self.adopt(self.basis, shots.run)
+
+    def last_image(self) -> Array | None:
+        with self._lock:
+            return None if self._images is None else self._images[(self.count - 1) % self._size].copy()
+
+    def shots(self) -> Shots:
+        """The window's shots, from the oldest on. Later shots overwrite these images."""
+        if self._window is None or self._run is None or self._images is None:
+            raise EigenshotError("there is no usable shot yet: add some first")
+        slots = self._window.slots
+        table = pd.DataFrame([self._rows[slot] for slot in slots])
+        own = {"file", "set_aside", *self._run.table.columns} - set(self._run.parameters)
+        run = replace(
+            self._run, table=table, parameters=tuple(name for name in table.columns if name not in own)
+        )
+        matrix = self._images.reshape(self._size, -1)
+        return Shots(Blocks(matrix, self._images.shape[1:], None if run.used.all() else run.used, slots), run)
+
+    @one_blas_thread()
+    def pca(self, n_components: int | None = None) -> Decomposition:
+        """As `eigenshot.pca`, from the running sums. Components keep the sign and order that they had last time."""
+        with self._lock:
+            if self._window is None or self._sums is None:
+                raise EigenshotError("there is no usable shot yet: add some first")
+            found = self._sums.pca(len(self), n_components)
+            self._last_pca = continued(
+                replace(found, weights=found.weights[self._window.slots]), self._last_pca
+            )[0]
+            return self._last_pca
+
+    @one_blas_thread()
+    def analyze(self, n_components: int | None = None, *, method: str = "auto") -> Analysis:
+        """As `eigenshot.analyze`. Modes keep their sign and order, and further shots are measured in them."""
+        with self._lock:
+            shots = self.shots()
+            analysis = analyse(
+                shots, self.pca(n_components), method, after=None if self._saved else self.basis
+            )
+            self.basis = self._saved or analysis
+            return analysis
+
+    def phase(self, **settings: Any) -> Phase:
+        """As `eigenshot.phase`."""
+        return interferometer.phase(self.shots(), **settings)
+
+    def calibrate(self, scan: str | ArrayLike, **settings: Any) -> Calibration:
+        """As `eigenshot.calibrate`."""
+        return interferometer.calibrate(self.shots(), scan, **settings)

@@ -1,0 +1,59 @@
+"""The last so many shots of a stream, in buffers that are written round and round."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenshot.arrays import Array
+from eigenshot.reading.stacks import Stacks
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    problem: str
+    parameters: Mapping[str, Any]
+
+
+class Window:
+    """Raw frames by role. Memory is taken only as the buffers fill."""
+
+    def __init__(self, size: int, example: Mapping[str, Array]) -> None:
+        self.size, self.count = size, 0
+        self.frames = {role: np.zeros((size, *frame.shape), frame.dtype) for role, frame in example.items()}
+        self._entries: dict[int, Entry] = {}
+
+    @property
+    def slots(self) -> Array:
+        """Where each shot is in the buffers, from the oldest on."""
+        return np.arange(max(0, self.count - self.size), self.count) % self.size
+
+    def problem_with(self, frames: Mapping[str, Array]) -> str:
+        for role, buffer in self.frames.items():
+            if role not in frames:
+                return f"its {role} frame is missing"
+            if frames[role].shape != buffer.shape[1:]:
+                return f"wrong shape: its {role} frame is {frames[role].shape}, the others {buffer.shape[1:]}"
+            if buffer.dtype.kind != "f" and not np.can_cast(frames[role].dtype, buffer.dtype):
+                return f"wrong bit depth: its {role} frame is {frames[role].dtype}, the others {buffer.dtype}"
+        return ""
+
+    def put(self, frames: Mapping[str, Array], entry: Entry) -> None:
+        slot = self.count % self.size
+        for role, buffer in self.frames.items():
+            buffer[slot] = 0 if entry.problem else frames[role]
+        self._entries[slot] = entry
+        self.count += 1
+
+    def stacks(self, slots: Array) -> Stacks:
+        """A copy of these shots."""
+        entries = [self._entries[slot] for slot in slots]
+        return Stacks(
+            {role: buffer[slots] for role, buffer in self.frames.items()},
+            np.array([entry.name for entry in entries], object),
+            np.array([entry.problem for entry in entries], object),
+            pd.DataFrame([entry.parameters for entry in entries], index=range(len(slots))),
+        )

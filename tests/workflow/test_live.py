@@ -1,0 +1,76 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import agreement
+
+import eigenshot as es
+
+SMALL = {"shape": (40, 96), "ports": [(0, 0), (0, -28), (0, 28)], "radii": (8, 10), "halo": 0}
+
+
+@pytest.mark.parametrize("offset", [0, 3000])
+def test_it_equals_the_batch_on_its_window(offset):
+    images = es.simulate(75, **SMALL).images + np.float32(offset)
+    images[50, 3, 3] = np.nan
+    live = es.Live(window=30)
+    for count, image in enumerate(images, 1):
+        live.add(image)
+        if count in (5, 30, 31, 60, 75):
+            ours, batch = live.pca(3), es.pca(es.load(images[max(0, count - 30) : count]), 3)
+            np.testing.assert_allclose(np.sort(ours.variances), np.sort(batch.variances), rtol=1e-4)
+            np.testing.assert_allclose(ours.reconstruct(), batch.reconstruct(), atol=3e-3)
+            np.testing.assert_allclose(ours.noise_variance, batch.noise_variance, atol=2e-5)
+    np.testing.assert_allclose(live.phase().phase, es.phase(es.load(images[45:])).phase, atol=1e-3)
+
+
+def test_components_keep_their_sign_and_order():
+    rng = np.random.default_rng(0)
+    patterns = np.linalg.qr(rng.standard_normal((600, 2)))[0].T.reshape(2, 20, 30)
+    live, before = es.Live(window=40), None
+    for shot in range(160):
+        strengths = [5, 20] if shot > 80 else [20, 5]
+        live.add(
+            np.tensordot(np.multiply(strengths, [(-1) ** shot, (-1) ** (shot // 2)]), patterns, 1)
+            + rng.normal(0, 0.01, (20, 30))
+        )
+        if shot > 10:
+            now = live.pca(2).components.reshape(2, -1)
+            assert before is None or np.vecdot(now, before).min() > 0.6
+            before = now
+
+
+def test_raw_frames_with_parameters_and_a_failed_shot():
+    run = es.simulate(50, **SMALL)
+    frames = run.frames()
+    frames["probe"][20] = frames["dark"][20]
+    live = es.Live()
+    rows = [
+        live.add({role: stack[i] for role, stack in frames.items()}, {"coil": run.truth["shift_row"][i]})
+        for i in range(50)
+    ]
+    assert [index for index, row in enumerate(rows) if row["set_aside"]] == [20]
+    assert rows[-1]["summed_density"] == pytest.approx(run.clean[-1].sum(), rel=0.04)
+    assert "coil" in set(live.analyze().drivers["parameter"])
+    live.renew()
+    np.testing.assert_array_equal(live.shots().images, es.load(frames).images)
+    assert "wrong shape" in live.add({role: stack[0, :9] for role, stack in frames.items()})["set_aside"]
+
+
+def test_measuring_against_a_saved_result(tmp_path):
+    live = es.Live(basis=es.analyze(es.simulate(**SMALL).frames()).save(tmp_path))
+    run = es.simulate(12, seed=3, **SMALL)
+    frames = run.frames(seed=3)
+    rows = [live.add({role: stack[i] for role, stack in frames.items()}) for i in range(12)]
+    assert agreement([row["population"] for row in rows], run.truth["fraction"]) > 0.98
+
+
+def test_memory_is_bounded_by_the_window():
+    live, rng, held = es.Live(window=10), np.random.default_rng(0), []
+    tracemalloc.start()
+    for _ in range(3):
+        for _ in range(40):
+            live.add(rng.standard_normal((100, 120)))
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[2] - held[1] < 5 * 4 * 100 * 120
