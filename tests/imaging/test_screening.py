@@ -46,3 +46,30 @@ def test_nan_in_a_corner_that_coarse_pixels_miss():
 def test_a_run_without_light_is_refused(frames):
     with pytest.raises(es.EigenshotError, match="no light"):
         es.load({"atoms": frames["dark"][:4], "probe": frames["dark"][4:8], "dark": frames["dark"][8:]})
+
+
+def test_swapped_arrays_are_refused(frames):
+    with pytest.raises(es.EigenshotError, match="swap"):
+        es.load(frames | {"atoms": frames["probe"], "probe": frames["atoms"]})
+
+
+def test_a_saturated_camera_is_told_on_the_first_screen(frames):
+    assert "saturate" not in es.load(frames).run._repr_html_()
+    assert (
+        "saturate"
+        in es.load({role: stack.clip(max=4095) for role, stack in frames.items()}).run._repr_html_()
+    )
+
+
+def test_a_dead_pixel_of_all_images_is_masked(cloud):
+    dead = np.zeros(cloud.images.shape, bool)
+    dead[:, 5, 7] = True
+    shots = es.load(np.ma.array(cloud.images, mask=dead))
+    assert shots.run.used.all() and list(np.flatnonzero(~shots.mask)) == [5 * 72 + 7]
+
+
+def test_rows_that_a_frame_transfer_smears_do_not_upset_the_fit(cloud, frames):
+    frames["atoms"][:, -3:] *= 3
+    shots = es.load(frames)
+    assert not shots.mask[-3:].any()
+    np.testing.assert_allclose(shots.table["summed_density"], cloud.clean.sum(axis=(1, 2)), rtol=0.04)

@@ -36,3 +36,9 @@ def test_no_interference_gives_no_best_time():
 def test_two_times_are_too_few():
     with pytest.raises(es.EigenshotError, match="at least 3"):
         es.calibrate(es.simulate(12).images, [1, 2] * 6)
+
+
+def test_two_peaks_are_doubted():
+    times = np.repeat(np.linspace(0, 10, 9), 8)
+    assert es.calibrate(es.simulate(72, visibility=0.9 * np.sin(times * np.pi / 5) ** 2).images, times).doubts
+    assert not es.calibrate(*scanned(120.13)).doubts

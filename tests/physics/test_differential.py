@@ -35,3 +35,9 @@ def test_without_noise_and_with_nan(tmp_path):
 def test_bad_input_is_named(a, b, message):
     with pytest.raises(es.EigenshotError, match=message):
         es.differential_phase(a, b)
+
+
+def test_a_common_phase_that_does_not_fill_the_circle_is_doubted():
+    common = np.random.default_rng(0).normal(1.5, 0.6, 100)
+    assert es.differential_phase(np.cos(common), np.cos(common + 0.5)).doubts
+    assert not es.differential_phase(*pair(0.5, 0.01, 0)).doubts

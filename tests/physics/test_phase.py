@@ -140,3 +140,8 @@ def test_bad_input_is_named(shots, options, message):
 def test_real_momentum_orders(real_data):
     result = es.phase(es.load(real_data / "raman-cropped.npz"))
     assert len(result.port_centres) >= 10 and result.shares.min() > -0.02
+
+
+def test_half_a_fringe_and_a_wrong_visibility_are_doubted():
+    assert not es.phase(es.simulate(phase=np.random.default_rng(0).uniform(0, np.pi / 2, 100)).images).trusted
+    assert not es.phase(es.simulate(40).images, visibility=0.4).trusted

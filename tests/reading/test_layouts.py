@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import eigenshot as es
+from eigenshot.reading.names import parameters_in
 
 
 def assert_loads_as(source, frames, /, **options):
@@ -197,3 +198,44 @@ def test_parameters_in_file_names(tmp_path, cloud):
         table.iloc[:, 1:3].to_dict("list") == {"tof": [0.5, 5.5, 10.5], "det": [0, -1, -2]}
         and table.columns[3] == "set_aside"
     )
+
+
+def stamp(seconds):
+    return f"20240331_12{int(seconds) // 60:02}{int(seconds) % 60:02}"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda i, j, role: f"V{0.25 * i}_{role}",
+        lambda i, j, role: f"{role}_det={i - 6}",
+        lambda i, j, role: f"tof_{[0.05, 0.5][i % 2] + i // 2}ms_{role}",
+        lambda i, j, role: f"{stamp(20 * i + j)}_{role}",
+        lambda i, j, role: f"{stamp(20.37 * i + 0.6 * j)}_{role}",
+        lambda i, j, role: f"{round(1.7e9 + 20.37 * i + 0.31 * j, 3)}_{role}",
+        lambda i, j, role: f"img{j + 1}_{i:03}",
+    ],
+)
+@pytest.mark.parametrize("first_missing", [False, True])
+def test_decimals_signs_and_times_in_names_keep_shots_whole_and_in_order(
+    tmp_path, frames, name, first_missing
+):
+    for place, (role, stack) in enumerate(frames.items()):
+        for shot in range(first_missing and not place, 12):
+            tifffile.imwrite(tmp_path / f"{name(shot, place, role)}.tif", stack[shot])
+    shots = es.load(tmp_path, defringe=False)
+    assert list(shots.run.used) == [not first_missing] + [True] * 11
+    np.testing.assert_allclose(shots.images[1:], es.load(frames, defringe=False).images[1:], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("parts", "values"),
+    [
+        (["x-6MHz", "x0MHz"], [-6, 0]),
+        (["x-6", "x-7"], [6, 7]),
+        (["x900us", "x1ms"], [900, 1000]),
+        (["x=0,5ms", "x=+3ms"], [0.5, 3]),
+    ],
+)
+def test_signs_and_units_of_parameters_in_names(parts, values):
+    assert parameters_in([f"{part}_atoms.tif" for part in parts]) == {"x": pytest.approx(values)}

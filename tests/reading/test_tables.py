@@ -80,3 +80,21 @@ def test_spellings_of_dates(tmp_path, spelling):
     times = pd.to_datetime(["2026-03-02 23:50", "2026-03-14 00:10"])
     pd.DataFrame({"when": times.strftime(spelling), "x": 1}).to_csv(tmp_path / "a.csv", index=False)
     assert list(read_table(tmp_path / "a.csv")["when"]) == list(times)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"file": ["b7.tif", "b8.tif", "b9.tif"]}, {"run": [102, 101, 103]}, {"shot": [1, 2, 3]}],
+    ids=["names", "numbers", "offset"],
+)
+def test_a_table_of_other_shots_is_refused(keys):
+    with pytest.raises(EigenshotError, match="row order"):
+        join(pd.DataFrame(keys | {"x": 0}), ["a2.tif", "a3.tif", "a4.tif"])
+
+
+@pytest.mark.parametrize(
+    "text", [",x\n0,1\n1,\n2,3\n", "i,x\n,ms\n0,1\n1,#DIV/0!\n2,3\n", "i,x\n0,1 ms\n1,?\n2,3 ms\n"]
+)
+def test_units_and_error_cells_leave_numbers_as_numbers(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    np.testing.assert_array_equal(read_table(tmp_path / "a.csv")["x"], [1, np.nan, 3])

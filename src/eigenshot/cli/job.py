@@ -38,7 +38,7 @@ def loaded(loading: dict[str, Any]) -> Shots:
         f"Set aside {file}: {reason}" for file, reason in zip(aside["file"], aside["set_aside"], strict=True)
     ]
     for line in (
-        *shots.notes,
+        *(note for note in shots.notes if not note.startswith("Caution")),
         *lines[:10],
         *[f"And {len(lines) - 10} more: see shots.csv."] * (len(lines) > 10),
     ):

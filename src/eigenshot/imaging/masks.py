@@ -84,11 +84,18 @@ def enlarged(mask: Array, shape: tuple[int, ...]) -> Array:
 
 def smeared_edges(density: Array, lit: Array) -> Array:
     """Narrow strips along the frame's edge in which the two exposures always differ, as after a frame transfer."""
-    excess = np.ma.array(density - np.median(density[lit]), mask=~lit)
     smeared = np.zeros_like(lit)
     for turns in range(4):
-        widest = len(np.rot90(lit, turns)) // 8
-        wrong = abs(np.ma.median(np.rot90(excess, turns)[: widest + 1], axis=1).filled(0)) > SMEAR
-        if wrong[0] and not wrong.all():
-            np.rot90(smeared, turns)[: wrong.argmin() + 2] = True
+        lines, kept = np.rot90(density, turns), np.rot90(lit, turns)
+        widest = len(lines) // 8
+        levels = np.array(
+            [
+                np.median(line[on]) if on.any() else np.nan
+                for line, on in zip(lines[: 2 * widest + 1], kept, strict=False)
+            ]
+        )
+        excess = abs(levels - levels[widest])
+        # The slope of a wide cloud goes on further in. A smear ends.
+        if excess[0] > max(SMEAR, 5 * excess[-1]):
+            np.rot90(smeared, turns)[: np.argmin(excess > SMEAR) + 2] = True
     return smeared

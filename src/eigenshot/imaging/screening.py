@@ -19,6 +19,37 @@ def not_finite(exposures: Exposures) -> Array:
     return np.array(found or [False] * exposures.shape[0])
 
 
+def without_dead_pixels(exposures: Exposures) -> tuple[Exposures, Array]:
+    """Where most finished images have a few NaN, those pixels are masked and the shots kept. Also returns the mask."""
+    images, sound = exposures.frames["atoms"], np.ones(exposures.shape[1:], bool)
+    if len(exposures.frames) == 1 and not_finite(exposures).mean() > 0.5:
+        finite = np.isfinite(images)
+        sound = finite[finite.mean(axis=(1, 2)) > 0.5].all(axis=0)
+        if 0.5 < sound.mean() < 1:
+            return Exposures({"atoms": np.where(sound, images, 0)}), sound
+    return exposures, np.ones_like(sound)
+
+
+def cautions(exposures: Exposures) -> list[str]:
+    """What makes all optical densities too low, and can't be undone."""
+    if not exposures.absorption:
+        return []
+    probes = exposures.frames["probe"][:: exposures.shape[0] // 8 + 1, ::2, ::2]
+    top = float(np.nanmax(probes, initial=1))
+    clipped = (
+        np.mean(probes == top) if top >= 255 and 0 <= -np.log2(top) % 1 < 0.01 and top != probes.min() else 0
+    )
+    found = {
+        f"Caution: {clipped:.1%} of the probe's pixels saturate the camera, so densities there are too low.": clipped
+        > 0.001,
+        "Caution: there is no dark frame, so densities are too low if the camera adds an offset.": exposures.dark(
+            "probe"
+        )
+        is None,
+    }
+    return [text for text, holds in found.items() if holds]
+
+
 def screen(coarse: Exposures, readable: Array) -> Array:
     """Why each shot should be set aside, or "". Each is judged against the rest of the run."""
     reasons = np.full(len(readable), "", object)

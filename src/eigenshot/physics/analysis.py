@@ -135,7 +135,7 @@ def analyse(
 
     announce("Naming the modes")
     modes, table, clouds = name_modes(pca, run)
-    modes, order = continued(modes, after and after.modes)
+    modes, order = continued(modes, after.modes if after else None)
     table = table.iloc[order].reset_index(drop=True)
     weights, primary = modes.weights[run.used], list(table.index[~table["secondary"]])
     parameters = parameters_of(run.table.loc[run.used, list(run.parameters)])

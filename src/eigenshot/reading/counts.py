@@ -76,7 +76,7 @@ class Evidence:
         """How clearly the first frame has a shadow that the second lacks. Negative if the reverse."""
         image = self._absorption(atoms, probe).mean(axis=0)
         # Small clouds show better once the broad differences between two exposures are gone.
-        fine = (image - ndimage.uniform_filter(image, 7)) * (image != 0)
+        fine = (image - ndimage.uniform_filter(image, 7)) * ndimage.minimum_filter(image != 0, 5)
         return max(self._lopsidedness(image), self._lopsidedness(fine), key=abs)
 
     def _absorption(self, atoms: str, probe: str) -> Array:
@@ -102,9 +102,14 @@ class Evidence:
         if not smooth.any():
             return 0.0
         noise = max(robust_spread(smooth[smooth != 0]), 1e-3 * abs(smooth).max())
-        lopsided = float(smooth.max() + smooth.min())
+        # Only true peaks and pits count: a cloud that fills the frame leaves the corners brightest.
+        inner = ndimage.minimum_filter(image[1:, 1:] != 0, 5, mode="constant")
+        peak, pit = (
+            side[inner & (side == ndimage.maximum_filter(side, 5))].max(initial=0)
+            for side in (smooth, -smooth)
+        )
         # Fringes swing both ways, so a shadow must clearly outdo the opposite swing.
-        return lopsided / noise if abs(lopsided) > 0.3 * abs(smooth).max() else 0.0
+        return float(peak - pit) / noise if abs(peak - pit) > 0.3 * max(peak, pit) else 0.0
 
     def look_like_shots(self) -> bool:
         """Whether these are raw absorption frames, as against images that merely come in groups."""

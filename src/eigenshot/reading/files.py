@@ -15,6 +15,7 @@ from eigenshot.reading.formats import SUFFIXES
 from eigenshot.reading.formats.text import ROW
 
 PREVIEW = re.compile(r"thumb|preview|screenshot|contact.sheet", re.IGNORECASE)
+NUMBER = r"(?:(?<=[=_])-)?(?:(?<![\d.])\d+\.\d+(?!\.?\d)|\d{1,15})"  # a date such as 1.2.2024 is three
 OWN_OUTPUT = {"result.h5", "shots.csv", "contact-sheet.png"}
 
 
@@ -28,9 +29,9 @@ class Listing:
         return path.as_posix()[len(self.root.as_posix()) :].lstrip("/")
 
 
-def natural(text: str) -> list[str | int]:
-    """A sort key that puts im_2 before im_10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text.casefold()))]
+def natural(text: str) -> list[str | float]:
+    """A sort key that puts im_2 before im_10, V0.25 before V0.5, and det=-2 before det=-1."""
+    return [float(part) if i % 2 else part for i, part in enumerate(re.split(f"({NUMBER})", text.casefold()))]
 
 
 def list_files(

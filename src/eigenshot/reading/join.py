@@ -24,6 +24,8 @@ ID_WORDS = {
     "seq",
     "sequence",
 }
+SURE_ID_WORDS = {"run", "shot", "runid", "shotid", "file", "filename"}
+ID_WORDS |= {"iteration", "cycle", "img", "frame", "n"}
 FILLERS = {"number", "no", "nr", "num", "name", "path"}
 
 
@@ -36,6 +38,7 @@ def join(table: pd.DataFrame, names: Sequence[str]) -> tuple[pd.DataFrame, str]:
         if 2 * matched >= min(len(names), len(table)) and matched > (best[0] if best else 0):
             best = matched, column, shot_keys, row_keys
     if best is None:
+        _refuse_other_keys(table, names)
         if len(table) != len(names):
             raise EigenshotError(
                 f"table has {len(table)} rows for {len(names)} shots: give one row a shot, "
@@ -71,7 +74,7 @@ def _candidates(
         if pd.api.types.is_numeric_dtype(values):
             # A setting such as 1, 2, 3 could match run numbers by chance, so the name must fit too.
             if (title := set(words(column))) and title <= ID_WORDS | FILLERS:
-                yield from ((column, field, values) for field in fields if not _offset(field, values))
+                yield from ((column, field, values) for field in fields if not _offset(field, values, column))
         elif values.dtype.kind != "M" and len(set(stems)) == len(stems):
             yield column, stems, values.map(lambda value: _stem(str(value)), na_action="ignore")
             # The table may name another frame of the shot, or only the part that all its frames share.
@@ -80,13 +83,37 @@ def _candidates(
                 yield column, [str(tuple(each)) for each in numbers], digits.map(str)
 
 
-def _offset(field: Sequence[int], values: "pd.Series[Any]") -> bool:
+def _offset(field: Sequence[int], values: "pd.Series[Any]", column: str) -> bool:
     """Whether the column merely counts the shots, while the files are numbered otherwise."""
-    counts = len(values) == len(field) and list(values) in (
-        list(range(len(field))),
-        list(range(1, len(field) + 1)),
-    )
-    return counts and list(values) != list(field)
+    logged, numbered = sorted(values.dropna()), sorted(field)
+    if logged == numbered or not set(logged) & set(numbered):
+        return False
+    counts = len(values) == len(field) and _counts(values)
+    if counts and numbered[0] <= 1:
+        return True
+    if counts or (
+        {logged[0], numbered[0]} == {0, 1} and logged[-1] - numbered[-1] in (logged[0] - numbered[0], -2)
+    ):
+        raise EigenshotError(
+            f"table: {column} runs from {logged[0]:g} to {logged[-1]:g} but the files from {numbered[0]} to {numbered[-1]}, "
+            "so the two may be off by some shots: add a column 'file', or remove this one to join by row order"
+        )
+    return False
+
+
+def _counts(values: "pd.Series[Any]") -> bool:
+    return list(values) in (list(range(len(values))), list(range(1, len(values) + 1)))
+
+
+def _refuse_other_keys(table: pd.DataFrame, names: Sequence[str]) -> None:
+    """A table that names other shots than these is another run's, and must not be joined by row order."""
+    for column in table.columns if names[0] != "shot 0" and not names[0].endswith("]") else []:
+        values, title = table[column], set(words(column))
+        if title & SURE_ID_WORDS and title <= ID_WORDS | FILLERS and values.is_unique and not _counts(values):
+            raise EigenshotError(
+                f"table: its {column} {values.iloc[0]} matches no shot, such as {names[0]}: "
+                "check that it is this run's, or remove that column to join by row order"
+            )
 
 
 def _stem(name: str) -> str:

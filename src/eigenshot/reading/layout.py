@@ -119,7 +119,7 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
             return shots
     if (image := inner.images[""]).ndim > 2:
         return _paged(listing.files, read, len(image), least_period)
-    if bundles := names.by_last_digit(list(paths)):
+    for bundles in names.by_digit(list(paths)):
         shots = _expanded(bundles, paths, read, inner)
         if len(labels_of(shots)) >= least_period > 1 or (not least_period and _raw(shots, read)):
             return shots

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import reduce
 from itertools import pairwise
 from pathlib import PurePosixPath
+from statistics import median
 from typing import TypeAlias
 
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.files import natural
+from eigenshot.reading.files import NUMBER, natural
 
 MOST_FRAMES = 6  # in one shot
 
@@ -22,6 +24,7 @@ ROLE_WORDS = {
     "atoms": {"atoms", "atom", "atm", "pwa", "wa", "withatoms", "image", "obj", "sig", "signal", "data"}
     | {"shadow", "abs", "absorption"},
 }
+PREFIXES = {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
 COUNTERS = {"im", "img", "pic", "shot", "run", "frame", "file", "raw", "od", "no", "id", "scan", "rep"}
 _KNOWN = set().union(*ROLE_WORDS.values())
 
@@ -45,7 +48,8 @@ def claimed_role(label: str) -> str | None:
 
 def by_words(names: Sequence[str]) -> list[Bundle] | None:
     """Shots of files that differ in a word, such as Image_12 and Probe_12 or A/12 and R/12."""
-    split = {name: words(str(PurePosixPath(name).with_suffix(""))) for name in names}
+    stems = {name: str(PurePosixPath(name).with_suffix("")) for name in names}
+    split = {name: words(stem) for name, stem in stems.items()}
     for telling in (_KNOWN.__contains__, str.isalpha):
         common = Counter(filter(telling, split[names[0]]))
         for parts in split.values():
@@ -57,7 +61,7 @@ def by_words(names: Sequence[str]) -> list[Bundle] | None:
         if not 2 <= len(set(labels.values())) <= 2 * MOST_FRAMES:
             continue
         keys = {
-            name: " ".join(w.lstrip("0") or "0" for w in parts if not telling(w))
+            name: _key(stems[name], [w for w in parts if w.isalpha() and not telling(w)])
             for name, parts in split.items()
         }
         named = sum(claimed_role(label) is not None for label in set(labels.values())) >= 2
@@ -66,6 +70,14 @@ def by_words(names: Sequence[str]) -> list[Bundle] | None:
         ):
             return bundles
     return None
+
+
+def _key(text: str, kept: Sequence[str]) -> str:
+    """What the files of one shot share: these words, and all numbers with their signs and decimals."""
+    parts = re.findall(rf"([^\W\d_]+)|(-??)({NUMBER})", text.casefold())
+    return "_" + "_".join(
+        word or f"{float(number)}{'~' * bool(dash)}" for word, dash, number in parts if number or word in kept
+    )
 
 
 def by_patterns(names: Sequence[str], patterns: Mapping[str, str]) -> list[Bundle]:
@@ -85,7 +97,9 @@ def by_patterns(names: Sequence[str], patterns: Mapping[str, str]) -> list[Bundl
     if patterns.keys() == {"atoms", "probe"}:  # darks need not be named to be used
         darks = ROLE_WORDS["dark"] | ROLE_WORDS["background"]
         labels = {name: word for name in names for word in darks.intersection(words(name))} | labels
-    keys = {name: " ".join(words(_remainder(name, label))) for name, label in labels.items()}
+    keys = {
+        name: _key(rest, words(rest)) for name, label in labels.items() for rest in [_remainder(name, label)]
+    }
     return _bundled(labels, keys, in_turn=True) or []
 
 
@@ -117,23 +131,52 @@ def _bundled(labels: Mapping[str, str], keys: Mapping[str, str], *, in_turn: boo
         for label, count in counts.items()
         if 2 * count > largest or (in_turn and claimed_role(label) and count > 1)
     }
-    names = sorted((name for name in labels if labels[name] in kept), key=lambda name: natural(keys[name]))
+    ranks = {label: {"atoms": 0, "probe": 1}.get(claimed_role(label) or "", 2) for label in kept}
+    names = sorted(
+        (name for name in labels if labels[name] in kept),
+        key=lambda name: (natural(keys[name]), ranks[labels[name]]),
+    )
     groups: dict[Hashable, Bundle] = defaultdict(dict)
     for name in names:
         groups[keys[name]][labels[name]] = name
-    bundles = list(groups.values())
-    whole = sum(len(bundle) == len(kept) for bundle in bundles)
-    if sum(map(len, bundles)) < len(names) or 2 * whole < min((counts[label] for label in kept), default=1):
-        if not in_turn:
-            return None
-        bundles = _in_turn(names, labels)
+
+    def whole(bundles: Iterable[Bundle]) -> int:
+        return sum(len(bundle) == len(kept) for bundle in bundles)
+
+    bundles, most = list(groups.values()), min((counts[label] for label in kept), default=1)
+    if in_turn and whole(bundles) < 0.8 * most:
+        bundles = max(bundles, _in_turn(names, labels, keys), key=whole)
+    elif not in_turn and (sum(map(len, bundles)) < len(names) or 2 * whole(bundles) < most):
+        return None
     return bundles if len(kept) > 1 or in_turn else None
 
 
-def _in_turn(names: Sequence[str], labels: Mapping[str, str]) -> list[Bundle]:
-    order = {label: i for i, label in enumerate(dict.fromkeys(labels[name] for name in names))}
+def _in_turn(names: Sequence[str], labels: Mapping[str, str], keys: Mapping[str, str]) -> list[Bundle]:
+    """The first file may be missing, so a shot starts with the label after the longest pause, or with the atoms."""
+    turn = [labels[name] for name in names]
+    size = len(set(turn))
+    cycles = [
+        tuple(turn[i : i + size]) for i in range(len(turn) - size + 1) if len(set(turn[i : i + size])) == size
+    ]
+    cycle = list(Counter(cycles).most_common(1)[0][0] if cycles else dict.fromkeys(turn))
+    times = [
+        reduce(lambda high, low: 100 * high + low, map(float, re.findall(NUMBER, keys[name])), 0.0)
+        for name in names
+    ]
+    pauses = {
+        label: median(
+            [abs(b - a) for (a, b), own in zip(pairwise(times), turn[1:], strict=True) if own == label] or [0]
+        )
+        for label in cycle
+    }
+    first = max(cycle, key=pauses.__getitem__)
+    if pauses[first] <= 2 * min(pauses.values()):
+        first = next(
+            (label for label in cycle if claimed_role(label) == "atoms" and len(turn) % size), turn[0]
+        )
+    order = {label: (i - cycle.index(first)) % size for i, label in enumerate(cycle)}
     bundles: list[Bundle] = []
-    previous = len(order)
+    previous = size
     for name in names:
         if order[labels[name]] <= previous:
             bundles.append({})
@@ -142,20 +185,27 @@ def _in_turn(names: Sequence[str], labels: Mapping[str, str]) -> list[Bundle]:
     return bundles
 
 
-def by_last_digit(names: Sequence[str]) -> list[Bundle] | None:
-    """Shots of files that end in their place in the shot, such as run7_1, run7_2 and run7_3."""
-    groups: dict[str, dict[int, str]] = defaultdict(dict)
-    for name in names:
-        if parts := re.fullmatch(r"(.*\d.*\D)0*(\d)(\D*)", str(PurePosixPath(name).with_suffix(""))):
-            groups[parts[1] + parts[3]][int(parts[2])] = name
-    places = sorted({place for group in groups.values() for place in group})
-    if not 2 <= len(places) <= MOST_FRAMES or sum(map(len, groups.values())) < 0.8 * len(names):
-        return None
-    if sum(map(len, groups.values())) <= len(groups) * len(places) / 2:
-        return None
-    return [
-        {position(places.index(place)): name for place, name in group.items()} for group in groups.values()
-    ]
+def by_digit(names: Sequence[str]) -> Iterator[list[Bundle]]:
+    """Ways to take one digit for a file's place in its shot, as in run7_1 and run7_2, or img1_007 and img2_007."""
+    split = {name: re.split(r"(\d+)", str(PurePosixPath(name).with_suffix(""))) for name in names}
+    for field in range(-2, -int(median(map(len, split.values()))), -2):
+        groups: dict[str, dict[int, str]] = defaultdict(dict)
+        for name, parts in split.items():
+            if len(parts) > max(3, -field):
+                groups["|".join(parts[:field] + parts[field + 1 :])][int(parts[field])] = name
+        places, placed = (
+            sorted({place for group in groups.values() for place in group}),
+            sum(map(len, groups.values())),
+        )
+        if (
+            2 <= len(places) <= MOST_FRAMES
+            and places[-1] < 10
+            and placed >= max(0.8 * len(names), 0.51 * len(groups) * len(places))
+        ):
+            yield [
+                {position(places.index(place)): name for place, name in groups[key].items()}
+                for key in sorted(groups, key=natural)
+            ]
 
 
 def without_strays(names: Sequence[str]) -> list[str]:
@@ -178,14 +228,29 @@ def lone_dark(names: Sequence[str]) -> str | None:
 
 def parameters_in(names: Sequence[str]) -> dict[str, list[float]]:
     """Values such as tof=15, tof_15 or tof15ms that all the names have, and that vary."""
-    pattern = re.compile(r"(?<![^\W_])([^\W\d_]+)(?:=|[_ ]|-(?=\d)|)(-?\d+(?:[.p]\d+)?(?:e-?\d+)?)")
-    found = [dict(pattern.findall(re.sub(r"\.\w+(\[.*\])?$", "", name))) for name in names]
-    shared = [
+    pattern = re.compile(r"(?<![^\W_])([^\W\d_]+)([=_ ]?)([-+]?)(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([^\W\d_]*)")
+    found = [
+        {key: rest for key, *rest in pattern.findall(re.sub(r"\.\w+(\[.*\])?$", "", name))} for name in names
+    ]
+    columns = {}
+    for key in [
         key
         for key in found[0]
         if key.casefold() not in _KNOWN | COUNTERS and all(key in each for each in found)
-    ]
-    columns = {key: [float(each[key].replace("p", ".")) for each in found] for key in shared}
+    ]:
+        links, signs, numbers, units = zip(*(each[key] for each in found), strict=True)
+        dashed = set(signs) == {"-"} and not any(links)  # then it only parts the name from the number
+        values = [
+            float(sign * (not dashed) + re.sub("[p,]", ".", number))
+            for sign, number in zip(signs, numbers, strict=True)
+        ]
+        if len(set(units)) > 1:  # 900us and 1ms, in the first one's unit
+            parts = [re.fullmatch(f"([{''.join(PREFIXES)}]?)(s|Hz|[VAWG])", unit) for unit in units]
+            if not all(parts) or len({part[2] for part in parts if part}) > 1:
+                continue
+            scales = [PREFIXES.get(part[1], 1) for part in parts if part]
+            values = [value * (scale / scales[0]) for value, scale in zip(values, scales, strict=True)]
+        columns[key] = values
     return {key: values for key, values in columns.items() if len(set(values)) > 1 or len(names) == 1}
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from eigenshot.errors import EigenshotError
 
-BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?", "–", "—"}
 DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\1\d{2,4}(?![\d.])|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
 GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+(?:%s\d*)?"  # digits in groups of three, as in 1,234.5
 
@@ -160,11 +160,20 @@ def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
     if len(rows) < 2:
         raise EigenshotError(f"{name} has no rows under a header: give column names, then a row a shot")
     usual = sorted(filled)[len(filled) // 2]
-    start = next(i for i, count in enumerate(filled) if count >= usual - (not rows[i][0] and count > 1))
+    start = next(
+        i for i, count in enumerate(filled) if count >= usual - (not rows[i][0] and len(rows[i]) == usual)
+    )
     while start + 2 < len(rows) and _is_heading(rows[start + 1], rows[start + 2 :]):
         start += 1
     header, body = rows[start], [row for row in rows[start + 1 :] if not row[0].startswith("#")]
-    if all(_is_numeric(cell) for cell in header if cell):
+    if (
+        len(body) > 1
+        and not any(map(_is_numeric, body[0]))
+        and any(map(_is_numeric, body[1]))
+        and len(header) > 1
+    ):
+        body = body[1:]  # a row of units
+    if all(_is_numeric(cell) or cell.casefold() in ("true", "false") for cell in header if cell):
         raise EigenshotError(f"{name} has no header: put the column names in a line above the values")
     if wide := next((row for row in body if any(row[len(header) :])), None):
         raise EigenshotError(
@@ -189,7 +198,14 @@ def _is_heading(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 def _typed(cells: list[str], where: str) -> "pd.Series[Any]":
     """Numbers if all cells are numbers, with either decimal mark. Else the text."""
     column = pd.Series(cells, dtype=object)
-    blank = column.str.casefold().isin(BLANKS)
+    blank = column.str.casefold().isin(BLANKS) | column.str.fullmatch(
+        r"#[A-Z/0]+[!?]"
+    )  # a spreadsheet's errors
+    units = column[~blank].str.extract(r"^([-+\d.,]+) ?([^\W\d_]{1,3}|%)$")
+    if len(units) and units[1].nunique(dropna=False) == 1 and units[1].notna().all():
+        column = units[0].reindex(column.index, fill_value="").astype(object)
+    if 0 < len(odd := [cell for cell in column[~blank] if not _is_numeric(cell)]) <= 0.2 * (~blank).sum():
+        raise EigenshotError(f"{where}: {odd[0]!r} stands among numbers: correct it, or leave its cell empty")
     if not blank.all() and (dates := _dated(column.mask(blank), where)) is not None:
         return dates
     if not all(map(_is_numeric, column[~blank])):

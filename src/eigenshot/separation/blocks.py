@@ -90,7 +90,7 @@ def spread(values: Array, used: Array) -> Array:
 def as_numbers(data: ArrayLike, name: str) -> Array:
     """An array of numbers, without a copy where the input is one."""
     try:
-        array = np.asarray(data)
+        array = np.ma.array(data, float).filled(np.nan) if hasattr(data, "filled") else np.asarray(data)
     except ValueError as error:
         raise EigenshotError(f"{name} holds samples of different shapes: crop them to one shape") from error
     if array.dtype.kind not in "biufc":

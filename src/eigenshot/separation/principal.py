@@ -10,8 +10,8 @@ from eigenshot.separation import eigen
 from eigenshot.separation.blocks import Blocks, spans
 from eigenshot.separation.counting import count_sources, numerical_rank, white_edge
 from eigenshot.separation.decomposition import Decomposition, orientation
-from eigenshot.separation.kernels import Centred, power
-from eigenshot.separation.threads import each, one_blas_thread
+from eigenshot.separation.kernels import Centred
+from eigenshot.separation.threads import each, one_blas_thread, total
 
 FEWEST_SAMPLES = 3
 LARGEST_SHORT_SIDE = 20_000  # its Gram matrix takes 3.2 GB
@@ -115,8 +115,14 @@ def _noise(centred: Centred, components: Array, variances: Array) -> tuple[Array
 
 def _without_noisy_pixels(components: Array, variances: Array, unpredictable: Array, samples: int) -> int:
     """Recount with every pixel scaled by its noise, so that a few noisy pixels are not a source."""
-    scale = np.divide(1, np.sqrt(unpredictable), out=np.zeros_like(unpredictable), where=unpredictable > 0)
+    scale = np.divide(1, unpredictable, out=np.zeros_like(unpredictable), where=unpredictable > 0)
     pixels = max(1, int(np.count_nonzero(scale)))
-    scaled = variances * power(components * scale, 1) * (samples - 1) / pixels
+    pieces = spans(len(scale), len(components))
+    scaled = (
+        variances
+        * total(lambda piece: abs(components[:, piece]) ** 2 @ scale[piece], pieces)
+        * (samples - 1)
+        / pixels
+    )
     standing = np.flatnonzero(scaled > white_edge(samples - 1, pixels))
     return int(standing[-1]) + 1 if len(standing) else 0

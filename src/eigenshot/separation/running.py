@@ -92,7 +92,10 @@ class RunningPCA:
 
 
 def continued(new: Decomposition, old: Decomposition | None) -> tuple[Decomposition, Array]:
-    """`new`, with the order and signs of those of `old`'s components that it still has. Also that order."""
+    """`new`, with the order and signs of those of `old`'s components that it still has. Also that order.
+
+    The signs are changed in place.
+    """
     count = len(new.variances)
     if old is None or not count or not len(old.variances) or old.mean.shape != new.mean.shape:
         return new, np.arange(count)
@@ -105,9 +108,12 @@ def continued(new: Decomposition, old: Decomposition | None) -> tuple[Decomposit
     order, signs = np.arange(count), np.ones(count, new.components.dtype)
     order[np.sort(now[alike])] = now[alike]  # components that are new stay where their variance puts them
     signs[now[alike]] = np.sign(cosines[before, now][alike])
-    if (order == np.arange(count)).all() and (signs == 1).all():
+    flipped = np.flatnonzero(signs < 0)
+    for images in {id(each): each for each in (new.components, new.filters)}.values():
+        for index in flipped:
+            np.negative(images[index], out=images[index])
+    new.weights[:, flipped] *= -1
+    if (order == np.arange(count)).all():
         return new, order
-    arranged = {name: (getattr(new, name).T * signs).T[order] for name in ("components", "filters")}
-    return replace(
-        new, **arranged, weights=(new.weights * signs)[:, order], variances=new.variances[order]
-    ), order
+    arranged = {name: getattr(new, name)[order] for name in ("components", "filters", "variances")}
+    return replace(new, **arranged, weights=new.weights[:, order]), order

@@ -214,7 +214,9 @@ class Live:
                 self.options = options
             assert self._window
             if self._images is None:
-                self._images = np.empty((self._size, *shots.mask.shape), np.float32)
+                # Rows that lie a power of two apart would all compete for the same lines of the cache.
+                padded = np.empty((self._size, shots.mask.size + 80), np.float32)
+                self._images = padded[:, : shots.mask.size].reshape(self._size, *shots.mask.shape)
             self._sums, slots = RunningPCA(self._images), self._window.slots
             self._images[slots] = shots.images
             self._rows = dict(zip(slots.tolist(), shots.rows(), strict=True))

@@ -19,9 +19,9 @@ from eigenshot.imaging.develop import Darkroom, prepare
 from eigenshot.imaging.exposure import Exposures
 from eigenshot.imaging.moments import measure
 from eigenshot.imaging.optics import Optics
-from eigenshot.imaging.screening import not_finite, screen
+from eigenshot.imaging.screening import cautions, not_finite, screen, without_dead_pixels
 from eigenshot.imaging.shots import Run, Shots
-from eigenshot.reading.counts import binned
+from eigenshot.reading.counts import CLEAR_SHADOW, Evidence, binned
 from eigenshot.reading.files import Listing, list_files
 from eigenshot.reading.join import join
 from eigenshot.reading.plan import Plan, make_plan, region_of
@@ -84,7 +84,7 @@ def load_with(given: Mapping[str, Any], darkroom: Darkroom | None = None) -> Sho
 def developed(stacks: Stacks, whole: tuple[int, ...], chosen: Options, darkroom: Darkroom | None) -> Shots:
     """Screen the frames and turn them into images. `whole` is their shape before cropping."""
     optics = Optics.of(**{name: getattr(chosen, name) for name in Optics.SETTINGS})
-    exposures = Exposures(stacks.frames)
+    exposures, sound = without_dead_pixels(Exposures(stacks.frames))
     coarse = exposures.coarse()
     reasons, blank = _set_aside(stacks, exposures, coarse, chosen)
     if darkroom is None:
@@ -94,6 +94,7 @@ def developed(stacks: Stacks, whole: tuple[int, ...], chosen: Options, darkroom:
         darkroom, note = prepare(
             exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask
         )
+        darkroom = replace(darkroom, lit=darkroom.lit & sound)
     elif darkroom.lit.shape != exposures.shape[1:]:
         raise EigenshotError(
             f"the new frames have shape {exposures.shape[1:]} and the saved ones {darkroom.lit.shape}: give shots of the same camera"
@@ -103,7 +104,9 @@ def developed(stacks: Stacks, whole: tuple[int, ...], chosen: Options, darkroom:
     images, opaque = darkroom.develop(exposures)
     images[blank] = np.nan
     shots = assemble(images, opaque, stacks, reasons, darkroom, chosen, whole)
-    return replace(shots, run=replace(shots.run, notes=(*filter(None, [note]), *shots.notes)))
+    return replace(
+        shots, run=replace(shots.run, notes=(*filter(None, [note]), *cautions(exposures), *shots.notes))
+    )
 
 
 def read(source: Source, options: Options) -> tuple[Stacks, tuple[int, ...], list[str]]:
@@ -117,6 +120,7 @@ def read(source: Source, options: Options) -> tuple[Stacks, tuple[int, ...], lis
         )
     else:
         (stacks, whole), notes = from_arrays(source, options), []
+        _refuse_swapped(stacks)
     stacks, more = with_table(stacks, options)
     return stacks, whole, notes + more
 
@@ -133,6 +137,20 @@ def from_arrays(source: Any, options: Options) -> tuple[Stacks, tuple[int, ...]]
     whole = stacks.frames["atoms"].shape[1:]
     crop = _crop(options.roi, whole, "roi")
     return replace(stacks, frames={role: stack[:, *crop] for role, stack in stacks.frames.items()}), whole
+
+
+def _refuse_swapped(stacks: Stacks) -> None:
+    if "probe" in stacks.frames and min(stacks.frames["atoms"].shape[1:]) >= 8:
+        shots = range(0, len(stacks.names), len(stacks.names) // 8 + 1)
+        evidence = Evidence.of(
+            [{role: stack[shot] for role, stack in stacks.frames.items()} for shot in shots]
+        )
+        if evidence.shadow("atoms", "probe") < -3 * CLEAR_SHADOW and not {"atoms", "probe"} & set(
+            evidence.dark
+        ):
+            raise EigenshotError(
+                "the shadow is in the 'probe' frames, not in the 'atoms' frames: swap the two"
+            )
 
 
 def with_table(stacks: Stacks, options: Options) -> tuple[Stacks, list[str]]:
@@ -224,6 +242,8 @@ def assemble(
             for span, start in zip(_crop(box, whole, f"region {name}"), corner, strict=True)
         )
         regions[name] = rows, columns
+        if not images[0][rows, columns].size:
+            raise EigenshotError(f"region {name} is {box}: keep it within the roi")
     found = darkroom.atoms.any()
     measured = measure(images, darkroom.atoms if found else darkroom.lit, regions)
     measured["centre_row"] += corner[0]

@@ -183,12 +183,12 @@ def _mark_secondary(modes: list[Mode], weights: Array) -> list[Mode]:
             if strengths[i] > strengths[index] and mode.label != "unknown" and not mode.secondary
         ]
         terms = [term for degree in (2, 3) for term in combinations_with_replacement(parents[:6], degree)]
-        if not terms or len(weights) < 15 or modes[index].label in ("number", "shift", *BACKGROUNDS):
+        if not terms or len(weights) < 8 or modes[index].label in ("number", "shift", *BACKGROUNDS):
             continue
         products = np.array([values[:, list(term)].prod(axis=1) for term in terms])
         base = np.column_stack([np.ones(len(values)), values[:, parents]])
         chosen: list[int] = []
-        for _ in range(min(4, len(weights) // 15)):
+        for _ in range(np.clip(len(weights) // 12, 1, 4)):
             basis = np.linalg.qr(np.column_stack([base, *products[chosen]]))[0]
             left, others = (each - each @ basis @ basis.T for each in (values[:, index], products))
             chosen.append(int(np.argmax(abs(others @ left) / (np.linalg.norm(others, axis=1) + 1e-9))))

@@ -38,7 +38,10 @@ def families_of(scene: Scene) -> list[Family]:
     inside, outside = (scene.regions > 0) & scene.lit, (scene.regions == 0) & scene.lit
     families, cloud, background = [], scene.clouds[0] * inside, scene.backgrounds[0] * scene.lit
     if cloud.sum() > 0:
-        found = [("number", ("atom number",), [cloud], [inside]), *_motions(cloud, scene.regions - 1)]
+        found = [
+            ("number", ("atom number",), [cloud], [inside]),
+            *(_motions(cloud, scene.regions - 1) if min(cloud.shape) > 2 else []),
+        ]
         ports = [(scene.regions == name) & inside for name in range(2, scene.regions.max() + 1)]
         if ports := [port for port in ports if cloud[port].sum() > 0]:
             moves = [cloud * port * (cloud.sum() / cloud[port].sum()) - cloud for port in ports]

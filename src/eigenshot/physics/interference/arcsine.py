@@ -47,3 +47,19 @@ def folded_phase(values: Array, errors: Array, middle: float, swing: float) -> t
     )
     at_the_edge = np.sqrt(errors / swing / 2) * (abs(values - middle) > swing - errors)
     return phase, np.maximum((high - low) / 2, at_the_edge)
+
+
+def follows_arcsine(values: Array, errors: Array, middle: float, swing: float) -> bool:
+    """Whether the values look like those of a phase that spreads evenly over the circle."""
+    # A phase that stays near one place gives a bell, which a Gaussian fits better.
+    ours = np.log(
+        density(values - middle, swing, np.hypot(errors, swing / len(values))) + STRAY / swing
+    ).sum()
+    if -len(values) / 2 * np.log(2 * np.pi * np.e * values.var()) > ours + 1:
+        return False
+    blur = np.random.default_rng(0).standard_normal(4000) * np.median(errors)
+    model = np.sort(middle + swing * np.cos(np.linspace(0, np.pi, len(blur))) + blur)
+    gaps = np.searchsorted(model, np.sort(values)) / len(model) - (np.arange(len(values)) + 0.5) / len(values)
+    return bool(
+        np.ptp(gaps) < 2.25 / np.sqrt(len(values)) + 0.01
+    )  # Kuiper's test, passed by 999 runs in 1,000

@@ -66,11 +66,23 @@ def calibrate_timing(readout: Phase, scan: Array, scan_name: str) -> Calibration
     noise = np.maximum(CLEAR**2 * np.bincount(group, errors**2) / repeats, LEAST_SWING**2)
     variances[variances < noise] = 0
     detected = len(times) > 2 and (readout.detected or bool(np.any((variances > 4 * noise) & (repeats > 3))))
-    fitted = {}
+    fitted, doubts = {}, readout.doubts
     if detected:
         announce("Fitting the contrast envelope")
         centre, half = (times[0] + times[-1]) / 2, (times[-1] - times[0]) / 2
-        best, width, swing, middle, _ = _posterior((x - centre) / half, values, errors).T
+        best, width, swing, middle, scatter = _posterior((x - centre) / half, values, errors).T
+        expected = (
+            np.exp(
+                2 * np.median(swing)
+                - (((times - centre) / half - np.median(best)) / np.exp(np.median(width))) ** 2
+            )
+            / 2
+        )
+        hollow = (repeats > 3) & (expected > 10 * noise) & (variances < 0.01 * expected)
+        if np.median(scatter) > np.log(0.3) or hollow.any():
+            doubts += (
+                "the contrast does not follow a single peak, or the phase does not vary at every time",
+            )
         fitted = {
             "best": float(centre + half * np.median(best)),
             "best_error": float(half * best.std()),
@@ -82,7 +94,7 @@ def calibrate_timing(readout: Phase, scan: Array, scan_name: str) -> Calibration
     return Calibration(
         detected=detected,
         **fitted,  # type: ignore[arg-type]
-        doubts=readout.doubts,
+        doubts=doubts,
         times=times,
         repeats=repeats,
         variances=variances,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
+from eigenshot.physics.interference.arcsine import follows_arcsine
 from eigenshot.result import Result
 from eigenshot.separation.blocks import as_numbers
 
@@ -21,12 +22,14 @@ class DifferentialPhase(Result):
     Attributes:
         value: In [0, π]: its sign can't be known.
         error: Half the range in which the likelihood stays within one standard deviation.
+        doubts: Not empty if the common phase does not seem to fill the circle.
         signals: `(shots, 2)`, as given.
         noise: Each signal's rms.
     """
 
     value: float
     error: float
+    doubts: tuple[str, ...]
     offsets: Array
     amplitudes: Array
     noise: Array
@@ -61,7 +64,14 @@ def differential_phase(a: ArrayLike, b: ArrayLike) -> DifferentialPhase:
         fitted, least = _fit(pairs, fitted, free=slice(None))
     fitted[0] = np.arccos(np.cos(fitted[0]))
     reaches = [_reach(pairs, fitted, least, side) for side in (-1, 1)]
+    even = all(
+        follows_arcsine(values, np.full(len(values), max(np.exp(noise), 0.02)), middle, swing)
+        for values, middle, swing, noise in zip(pairs.T, *fitted[1:].reshape(3, 2), strict=True)
+    )
     return DifferentialPhase(
+        doubts=()
+        if even
+        else ("the common phase does not seem to spread evenly over the circle, which biases the value",),
         value=float(fitted[0]),
         error=sum(reaches) / 2 if 0.01 < fitted[0] < np.pi - 0.01 else max(reaches),
         offsets=centre + scale * fitted[1:3],

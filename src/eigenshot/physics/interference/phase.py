@@ -7,7 +7,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Run, Shots
-from eigenshot.physics.interference.arcsine import fit_arcsine, folded_phase
+from eigenshot.physics.interference.arcsine import fit_arcsine, folded_phase, follows_arcsine
 from eigenshot.physics.interference.circle import harmonics
 from eigenshot.physics.interference.fringe import Fringe, fit_fringe
 from eigenshot.physics.interference.peaks import PeakFit
@@ -139,9 +139,18 @@ def with_phase(result: Phase, period: float | None, visibility: float | None) ->
         middle, swing, swing_error = fringe.offset, fringe.amplitude, fringe.amplitude_error
     else:  # phase noise would wash out a fringe's amplitude, but not the edges of the histogram
         middle, swing, swing_error = fit_arcsine(values, errors)
-        if not covered or not fringe or fringe.amplitude < 0.7 * swing:
-            doubts += _arcsine_doubts(values, errors, middle, swing)
-    phase, phase_error = folded_phase(result.fraction, result.fraction_error, middle, swing)
+        scanned = covered and fringe is not None and fringe.amplitude > 0.7 * swing
+        if not scanned and _ends_in_doubt(result, values, errors, middle, swing):
+            doubts += (
+                "the fractions may not reach both ends of the fringe, as those of a random phase would: "
+                "the shares hold, but for the phase give the scan or the visibility",
+            )
+    if np.mean(abs(values - middle) > 1.1 * swing + 3 * errors) > 0.1:
+        doubts += ("the fraction swings further than the visibility allows",)
+    ends = 0.0 if visibility else _visibility_error(result, swing, swing_error)
+    phase, phase_error = folded_phase(
+        result.fraction, np.hypot(result.fraction_error, ends / 2), middle, swing
+    )
     return replace(
         result,
         doubts=doubts,
@@ -149,7 +158,7 @@ def with_phase(result: Phase, period: float | None, visibility: float | None) ->
         phase_error=phase_error,
         middle=middle,
         visibility=2 * swing,
-        visibility_error=0.0 if visibility else _visibility_error(result, swing, swing_error),
+        visibility_error=ends,
         fringe=fringe,
     )
 
@@ -189,17 +198,11 @@ def _doubts(readout: Readout, shares: Array, errors: Array) -> tuple[str, ...]:
     return tuple(doubt for doubt, failed in checks.items() if failed)
 
 
-def _arcsine_doubts(values: Array, errors: Array, middle: float, swing: float) -> tuple[str, ...]:
-    """Kuiper's test, which is keen at the edges, of the values against the fitted law."""
-    blur = np.random.default_rng(0).standard_normal(4000) * np.median(errors)
-    model = np.sort(middle + swing * np.cos(np.linspace(0, np.pi, len(blur))) + blur)
-    gaps = np.searchsorted(model, np.sort(values)) / len(model) - (np.arange(len(values)) + 0.5) / len(values)
-    if np.ptp(gaps) < 2.25 / np.sqrt(len(values)) + 0.01:  # passed by 999 runs in 1,000
-        return ()
-    return (
-        "the fractions don't follow the law of a random phase, so they may not reach the fringe's ends: "
-        "the shares hold, but for the phase give the scan or the visibility",
-    )
+def _ends_in_doubt(result: Phase, values: Array, errors: Array, middle: float, swing: float) -> bool:
+    """Part of a fringe can look like a whole one, but then not about an even split."""
+    swings = np.nanstd(result.shares, axis=0)
+    uneven = abs(middle - 0.5) > 0.15 and swings[result.reference] > 0.9 * swings.max()
+    return bool(uneven) or not follows_arcsine(values, errors, middle, swing)
 
 
 def _visibility_error(result: Phase, swing: float, swing_error: float) -> float:

@@ -19,12 +19,16 @@ def page(result: DifferentialPhase) -> Page:
     return Page(
         "Differential phase",
         [
+            *(Finding(f"Don't trust this: {doubt}.") for doubt in result.doubts),
             Finding(
                 f"The phase difference is {with_error(result.value, result.error)} rad. Its sign can't be known.",
                 "pairs",
-            )
+            ),
         ],
         [Section("Signals", panels=[Panel(figures=[chart])], anchor="pairs", plotted=True)],
         pd.DataFrame(result.signals, columns=["a", "b"]),
-        {name: getattr(result, name) for name in ("value", "error", "offsets", "amplitudes", "noise")},
+        {
+            name: getattr(result, name)
+            for name in ("value", "error", "doubts", "offsets", "amplitudes", "noise")
+        },
     )

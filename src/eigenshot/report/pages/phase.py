@@ -75,7 +75,7 @@ def findings(result: Phase) -> list[Finding]:
     extent = (
         "known over the full circle, thanks to dephasing"
         if result.full_circle
-        else "folded into [0, π], as no dephasing tells φ from −φ"
+        else "folded into [0, π], as no dephasing tells φ from −φ, and takes the shots to reach both ends of the fringe"
     )
     found.append(
         Finding(

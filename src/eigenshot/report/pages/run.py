@@ -15,9 +15,12 @@ def page(run: Run) -> Page:
 
 def finding(run: Run) -> Finding:
     aside = int((~run.used).sum())
+    cautions = "".join(f" {note}" for note in run.notes if note.startswith("Caution"))
     rows, columns = run.mask.shape
     verdict = f"{aside} {'was' if aside == 1 else 'were'} set aside" if aside else "none was set aside"
-    return Finding(f"Of {counted(len(run.table), 'shot')} of {rows} × {columns} pixels, {verdict}.", "shots")
+    return Finding(
+        f"Of {counted(len(run.table), 'shot')} of {rows} × {columns} pixels, {verdict}.{cautions}", "shots"
+    )
 
 
 def section(run: Run) -> Section:
