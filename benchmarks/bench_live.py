@@ -65,7 +65,13 @@ def paced(stock, folder, count):
 
 def rows():
     run = es.simulate(97, shape=(512, 512), radii=(30, 20))
-    live, images = es.Live(), iter(np.tile(run.images, (4, 1, 1)) + np.random.default_rng(1).normal(0, 0.03, (388, 512, 512)).astype("f4"))
+    live, images = (
+        es.Live(),
+        iter(
+            np.tile(run.clean, (4, 1, 1))
+            + np.random.default_rng(1).normal(0, 0.03, (388, 512, 512)).astype("f4")
+        ),
+    )
     for _ in range(300):
         live.add(next(images))
     live.pca()
@@ -81,7 +87,11 @@ def rows():
         for role, stack in run.frames().items():
             for shot, frame in enumerate(stack):
                 tifffile.imwrite(stock / f"{role}_{shot}.tif", frame)
-        yield Row("Delay at 10 shots a second, 95th percentile of 400", np.quantile(paced(stock, steady, 400), 0.95), "ms")
+        yield Row(
+            "Delay at 10 shots a second, 95th percentile of 400",
+            np.quantile(paced(stock, steady, 400), 0.95),
+            "ms",
+        )
 
         stops = np.sort(np.random.default_rng(0).integers(600, SHOTS - 600, KILLS))
         written, watcher = 0, Watcher(long)
@@ -92,11 +102,17 @@ def rows():
                 written = shot + 1
             watcher.until(stop)
             if stop in (600, SHOTS):
-                yield Row(f"Shots a second in a burst, up to shot {stop:,}", 300 / (time.perf_counter() - start), "")
+                yield Row(
+                    f"Shots a second in a burst, up to shot {stop:,}", 300 / (time.perf_counter() - start), ""
+                )
                 yield Row(f"Peak memory up to shot {stop:,}", watcher.peak(), "MB")
             if stop in stops:
                 watcher.stop(signal.SIGKILL)
                 watcher = Watcher(long)
         watcher.stop(signal.SIGINT)
         files = pd.read_csv(long / "out" / "shots.csv")["file"]
-        yield Row(f"Shots lost or doubled, of {SHOTS:,} with {KILLS} kills", SHOTS - files.nunique() + files.duplicated().sum(), "")
+        yield Row(
+            f"Shots lost or doubled, of {SHOTS:,} with {KILLS} kills",
+            SHOTS - files.nunique() + files.duplicated().sum(),
+            "",
+        )

@@ -12,8 +12,8 @@ from PIL import Image
 from scipy.io import loadmat, savemat
 
 import eigenshot as es
-from eigenshot.workflow.loading import read
 from eigenshot.workflow.options import Options
+from eigenshot.workflow.sources import read
 
 
 def write_hdf5(path, frame):

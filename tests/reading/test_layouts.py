@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import eigenshot as es
-from eigenshot.reading.names import parameters_in
+from eigenshot.reading.name_parameters import parameters_in
 
 
 def assert_loads_as(source, frames, /, **options):

@@ -24,9 +24,7 @@ ROLE_WORDS = {
     "atoms": {"atoms", "atom", "atm", "pwa", "wa", "withatoms", "image", "obj", "sig", "signal", "data"}
     | {"shadow", "abs", "absorption"},
 }
-PREFIXES = {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
-COUNTERS = {"im", "img", "pic", "shot", "run", "frame", "file", "raw", "od", "no", "id", "scan", "rep"}
-_KNOWN = set().union(*ROLE_WORDS.values())
+KNOWN_WORDS = set().union(*ROLE_WORDS.values())
 
 Bundle: TypeAlias = dict[str, str]  # the files of one shot, by the label of their place in it
 
@@ -50,7 +48,7 @@ def by_words(names: Sequence[str]) -> list[Bundle] | None:
     """Shots of files that differ in a word, such as Image_12 and Probe_12 or A/12 and R/12."""
     stems = {name: str(PurePosixPath(name).with_suffix("")) for name in names}
     split = {name: words(stem) for name, stem in stems.items()}
-    for telling in (_KNOWN.__contains__, str.isalpha):
+    for telling in (KNOWN_WORDS.__contains__, str.isalpha):
         common = Counter(filter(telling, split[names[0]]))
         for parts in split.values():
             common &= Counter(parts)
@@ -224,34 +222,6 @@ def lone_dark(names: Sequence[str]) -> str | None:
         [name for name in darks if claimed_role(name) in ("dark", "background")] if len(darks) < 20 else darks
     )
     return darks[0] if len(darks) == 1 and len(names) > MOST_FRAMES else None
-
-
-def parameters_in(names: Sequence[str]) -> dict[str, list[float]]:
-    """Values such as tof=15, tof_15 or tof15ms that all the names have, and that vary."""
-    pattern = re.compile(r"(?<![^\W_])([^\W\d_]+)([=_ ]?)([-+]?)(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([^\W\d_]*)")
-    found = [
-        {key: rest for key, *rest in pattern.findall(re.sub(r"\.\w+(\[.*\])?$", "", name))} for name in names
-    ]
-    columns = {}
-    for key in [
-        key
-        for key in found[0]
-        if key.casefold() not in _KNOWN | COUNTERS and all(key in each for each in found)
-    ]:
-        links, signs, numbers, units = zip(*(each[key] for each in found), strict=True)
-        dashed = set(signs) == {"-"} and not any(links)  # then it only parts the name from the number
-        values = [
-            float(sign * (not dashed) + re.sub("[p,]", ".", number))
-            for sign, number in zip(signs, numbers, strict=True)
-        ]
-        if len(set(units)) > 1:  # 900us and 1ms, in the first one's unit
-            parts = [re.fullmatch(f"([{''.join(PREFIXES)}]?)(s|Hz|[VAWG])", unit) for unit in units]
-            if not all(parts) or len({part[2] for part in parts if part}) > 1:
-                continue
-            scales = [PREFIXES.get(part[1], 1) for part in parts if part]
-            values = [value * (scale / scales[0]) for value, scale in zip(values, scales, strict=True)]
-        columns[key] = values
-    return {key: values for key, values in columns.items() if len(set(values)) > 1 or len(names) == 1}
 
 
 def serial_numbers(names: Sequence[str]) -> list[int]:

@@ -142,7 +142,7 @@ def _label(role: str, where: object, labels: list[str]) -> str:
 
 def _refuse_strips(images: list[Array]) -> None:
     """Raw frames that lie side by side in one image must not pass for a finished image."""
-    for (axis, name), count in product(enumerate(("rows", "columns")), (2, 3)):
+    for count, (axis, name) in product((3, 2), enumerate(("rows", "columns"))):
         size = images[0].shape[axis] // count
         if images[0].shape[axis] % count or size < 16 or np.nanmax(images[0]) < 20:
             continue

@@ -13,7 +13,7 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.progress import announce
 from eigenshot.reading.layout import Address, Shot, fetch
-from eigenshot.reading.names import parameters_in
+from eigenshot.reading.name_parameters import parameters_in
 from eigenshot.reading.plan import Plan
 from eigenshot.separation.blocks import as_numbers
 from eigenshot.separation.threads import each

@@ -13,10 +13,7 @@ from typing import Any
 import pandas as pd
 
 from eigenshot.errors import EigenshotError
-
-BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?", "–", "—"}
-DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\1\d{2,4}(?![\d.])|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
-GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+(?:%s\d*)?"  # digits in groups of three, as in 1,234.5
+from eigenshot.reading.cells import BLANKS, is_numeric, typed
 
 
 def read_table(table: str | PathLike[str] | pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
@@ -46,7 +43,7 @@ def read_columns(path: Path) -> tuple[pd.DataFrame, bool, str]:
     rows, separator = _text_rows(path)
     widths = Counter(map(len, rows)).most_common(1)
     first = next((i for i, row in enumerate(rows) if len(row) == widths[0][0]), 0)
-    headed = not rows or not all(map(_is_numeric, filter(None, rows[first])))
+    headed = not rows or not all(map(is_numeric, filter(None, rows[first])))
     if not headed:
         rows = [[f"column_{index}" * bool(cell) for index, cell in enumerate(rows[first])], *rows[first:]]
     return _framed(rows, path.name), headed, separator
@@ -90,7 +87,7 @@ def _text_rows(path: Path) -> tuple[list[list[str]], str]:
         width, lines = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
         # A comma between numbers that spaces also part, or under a narrower header, is a decimal comma.
         spaced = re.search(r"\d,\d+ +[-+]?\d+,\d", start) or (
-            len(rows) > 1 and width == 2 and len(rows[0]) == 1 and _is_numeric(",".join(rows[1]))
+            len(rows) > 1 and width == 2 and len(rows[0]) == 1 and is_numeric(",".join(rows[1]))
         )
         return width > 1 and 2 * lines >= len(rows) and not (separator == "," and spaced)
 
@@ -129,31 +126,6 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
 ROW_READERS = {".json": _json_rows} | dict.fromkeys((".xlsx", ".xlsm", ".xls"), _excel_rows)
 
 
-def _dated(column: "pd.Series[Any]", where: str) -> "pd.Series[Any] | None":
-    """The column as times, if all its cells are dates."""
-    if not column.dropna().str.match(DATE).all():
-        return None
-    year_first = column.dropna().str.match(r"\d{4}").all()
-    orders = [False] if year_first else [True] if column.dropna().str.match(r"\d+\.").all() else [False, True]
-    readings = [
-        pd.to_datetime(column, format="mixed", dayfirst=first, utc=True, errors="coerce").dt.tz_localize(None)
-        for first in orders
-    ]
-    if len(readings) == 2 and not readings[0].equals(readings[1]):
-        # A day above 12 in either place settles the order for the whole column.
-        places = column.dropna().str.extract(r"(\d+)\D(\d+)").astype(int).max()
-        if places.max() <= 12:
-            raise EigenshotError(
-                f"{where}: {column.dropna().iloc[0]} may have the day or the month first: write dates as 2024-01-31"
-            )
-        readings = [readings[int(places[0] > 12)]]
-    return readings[0] if readings[0].isna().equals(column.isna()) else None
-
-
-def _is_numeric(cell: str) -> bool:
-    return bool(re.fullmatch(r"[+\-−]?[\d.,' \u00a0\u202f]*\d[.,]?([eE][+-]?\d+)?", cell))
-
-
 def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
     """The rows under the header, which is the first row that is about as full as those below."""
     filled = [sum(map(bool, row)) for row in rows]
@@ -168,19 +140,19 @@ def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
     header, body = rows[start], [row for row in rows[start + 1 :] if not row[0].startswith("#")]
     if (
         len(body) > 1
-        and not any(map(_is_numeric, body[0]))
-        and any(map(_is_numeric, body[1]))
+        and not any(map(is_numeric, body[0]))
+        and any(map(is_numeric, body[1]))
         and len(header) > 1
     ):
         body = body[1:]  # a row of units
-    if all(_is_numeric(cell) or cell.casefold() in ("true", "false") for cell in header if cell):
+    if all(is_numeric(cell) or cell.casefold() in ("true", "false") for cell in header if cell):
         raise EigenshotError(f"{name} has no header: put the column names in a line above the values")
     if wide := next((row for row in body if any(row[len(header) :])), None):
         raise EigenshotError(
             f"{name}: the row {', '.join(wide)} has more cells than the header: quote values that hold the separator"
         )
     columns = [
-        _typed([row[i] if i < len(row) else "" for row in body], f"{name}, column {title!r}").rename(
+        typed([row[i] if i < len(row) else "" for row in body], f"{name}, column {title!r}").rename(
             title.lstrip("# ")
         )
         for i, title in enumerate(header)
@@ -191,36 +163,5 @@ def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
 
 def _is_heading(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether a row of words stands over numbers, so that the row above it was only a title."""
-    wordy = all(cell.casefold() not in BLANKS and not _is_numeric(cell) for cell in row)
-    return wordy and len(row) == 1 and all(_is_numeric(other[0]) for other in below)
-
-
-def _typed(cells: list[str], where: str) -> "pd.Series[Any]":
-    """Numbers if all cells are numbers, with either decimal mark. Else the text."""
-    column = pd.Series(cells, dtype=object)
-    blank = column.str.casefold().isin(BLANKS) | column.str.fullmatch(
-        r"#[A-Z/0]+[!?]"
-    )  # a spreadsheet's errors
-    units = column[~blank].str.extract(r"^([-+\d.,]+) ?([^\W\d_]{1,3}|%)$")
-    if len(units) and units[1].nunique(dropna=False) == 1 and units[1].notna().all():
-        column = units[0].reindex(column.index, fill_value="").astype(object)
-    if 0 < len(odd := [cell for cell in column[~blank] if not _is_numeric(cell)]) <= 0.2 * (~blank).sum():
-        raise EigenshotError(f"{where}: {odd[0]!r} stands among numbers: correct it, or leave its cell empty")
-    if not blank.all() and (dates := _dated(column.mask(blank), where)) is not None:
-        return dates
-    if not all(map(_is_numeric, column[~blank])):
-        return column.mask(column == "")
-    digits = column[~blank].str.replace(r"[' \u00a0\u202f]", "", regex=True).str.replace("−", "-")
-    readings = []
-    for group, decimal in ((",", "."), (".", ",")):
-        grouped = digits.str.fullmatch(GROUPED % (re.escape(group), re.escape(decimal)))
-        if (grouped | ~digits.str.contains(group, regex=False)).all():
-            plain = digits.str.replace(group, "", regex=False).str.replace(decimal, ".", regex=False)
-            readings.append(pd.to_numeric(plain, errors="coerce"))
-    readings = [reading for reading in readings if reading.notna().all()]
-    if len(readings) == 2 and digits.str.contains(",").any():
-        raise EigenshotError(
-            f"{where}: {digits[digits.str.contains(',')].iloc[0]} may have a decimal or a thousands comma: "
-            "save the table with decimal points and no digit grouping"
-        )
-    return readings[0].reindex(column.index) if readings else column.mask(column == "")
+    wordy = all(cell.casefold() not in BLANKS and not is_numeric(cell) for cell in row)
+    return wordy and len(row) == 1 and all(is_numeric(other[0]) for other in below)

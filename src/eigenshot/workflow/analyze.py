@@ -7,8 +7,8 @@ from eigenshot.physics.analysis import Analysis, analyse
 from eigenshot.progress import announce
 from eigenshot.separation.principal import principal_components
 from eigenshot.separation.threads import one_blas_thread
-from eigenshot.workflow.loading import Source
 from eigenshot.workflow.shots import shots_for
+from eigenshot.workflow.sources import Source
 
 
 @one_blas_thread()

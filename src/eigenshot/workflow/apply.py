@@ -10,8 +10,9 @@ from eigenshot.physics.analysis import Analysis
 from eigenshot.physics.measurement import Measurement, measure_in
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import storage
-from eigenshot.workflow.loading import Source, load_with
+from eigenshot.workflow.loading import load_with
 from eigenshot.workflow.recipe import IN_MEMORY
+from eigenshot.workflow.sources import Source
 
 KEPT = (
     "frames",

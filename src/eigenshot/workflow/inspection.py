@@ -12,9 +12,10 @@ from eigenshot.reading.formats import format_of
 from eigenshot.reading.join import join
 from eigenshot.reading.stacks import Stacks, read_stacks, shot_names
 from eigenshot.reading.tables import read_table
-from eigenshot.workflow.loading import checked, plan_of, with_recipe
+from eigenshot.workflow.loading import checked, with_recipe
 from eigenshot.workflow.output import staged
 from eigenshot.workflow.recipe import recipe_text, recorded
+from eigenshot.workflow.sources import plan_of
 
 SHOTS_READ = 16
 SHOTS_SHOWN = 6

@@ -15,10 +15,10 @@ from eigenshot.physics.interference.calibration import Calibration, calibrate_ti
 from eigenshot.physics.interference.phase import Phase, read_fractions, with_phase
 from eigenshot.physics.interference.ports import MOST_PORTS
 from eigenshot.separation.threads import one_blas_thread
-from eigenshot.workflow.loading import Source, mask_of
 from eigenshot.workflow.options import number
 from eigenshot.workflow.selection import column_name
 from eigenshot.workflow.shots import shots_for
+from eigenshot.workflow.sources import Source, mask_of
 
 Ports: TypeAlias = Sequence[Mapping[str, Any] | ArrayLike]
 Reference: TypeAlias = int | tuple[float, float]

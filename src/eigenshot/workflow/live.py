@@ -27,9 +27,10 @@ from eigenshot.separation.running import RunningPCA, continued
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import interferometer
 from eigenshot.workflow.apply import options_of, saved_analysis
-from eigenshot.workflow.loading import assemble, developed, from_arrays, plan_of, with_table
+from eigenshot.workflow.developing import assemble, developed
 from eigenshot.workflow.options import COUNT, Options
 from eigenshot.workflow.recipe import recorded
+from eigenshot.workflow.sources import from_arrays, plan_of, with_table
 from eigenshot.workflow.window import Entry, Window
 
 CONTEXT = 7  # earlier shots that a new one is screened against
@@ -185,14 +186,16 @@ class Live:
         return dict(zip(found.names, found.weights[0].tolist(), strict=True)) | {"flag": found.flags[0]}
 
     @one_blas_thread()
-    def batch(self) -> Shots:
-        """The window's shots as `load` would give them, with masks and probes from them all."""
-        with self._lock:
-            if self._window is None:
-                raise EigenshotError("there is no shot yet: add some first")
-            stacks = self._window.stacks(self._window.slots)
-            kept = [name for name in stacks.names if self._listed(self.options.keep, name)]
-        stacks, notes = with_table(stacks, self.options)
+    def batch(self, *, tabled: bool = True) -> Shots:
+        """The window's shots as `load` would give them, with masks and probes from them all.
+
+        With `tabled`, the options `table` and `where` are applied.
+        """
+        if self._window is None:
+            raise EigenshotError("there is no shot yet: add some first")
+        stacks = self._window.stacks(self._lock)
+        stacks, notes = with_table(stacks, self.options) if tabled else (stacks, [])
+        kept = [name for name in stacks.names if self._listed(self.options.keep, name)]
         options = replace(self.options, exclude=None, keep=kept)
         shots = developed(stacks, self._whole, options, self._saved.run.darkroom if self._saved else None)
         return replace(
@@ -207,11 +210,7 @@ class Live:
     def renew(self) -> None:
         """Find masks and probes from the whole window, and develop all its shots again."""
         with self._lock:
-            options, self.options = self.options, replace(self.options, table=None, where=None)
-            try:
-                shots = self.batch()
-            finally:
-                self.options = options
+            shots = self.batch(tabled=False)
             assert self._window
             if self._images is None:
                 # Rows that lie a power of two apart would all compete for the same lines of the cache.

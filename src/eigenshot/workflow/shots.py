@@ -7,8 +7,9 @@ from typing import Any
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.separation.principal import FEWEST_SAMPLES
-from eigenshot.workflow.loading import Source, load
+from eigenshot.workflow.loading import load
 from eigenshot.workflow.recipe import recorded
+from eigenshot.workflow.sources import Source
 
 
 def shots_for(command: str, shots: Shots | Source, table: Any, settings: Mapping[str, Any]) -> Shots:

@@ -29,9 +29,9 @@ from eigenshot.separation.threads import alone
 from eigenshot.workflow.interferometer import calibrate, phase
 from eigenshot.workflow.journal import Journal
 from eigenshot.workflow.live import Live
-from eigenshot.workflow.loading import planned
 from eigenshot.workflow.output import json_ready, staged, write_all
 from eigenshot.workflow.recipe import recorded
+from eigenshot.workflow.sources import planned
 
 RESCAN = 0.25  # seconds at least between listings of the whole folder
 REST = 2.0  # times as long as an analysis took, before the next

@@ -1,6 +1,7 @@
 """The last so many shots of a stream, in buffers that are written round and round."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,12 +49,23 @@ class Window:
         self._entries[slot] = entry
         self.count += 1
 
-    def stacks(self, slots: Array) -> Stacks:
-        """A copy of these shots."""
-        entries = [self._entries[slot] for slot in slots]
+    def stacks(self, lock: AbstractContextManager[Any]) -> Stacks:
+        """A copy of the shots. The writer's lock is held for one at a time, so that it need not wait."""
+        numbers = range(max(0, self.count - self.size), self.count)
+        copies = {
+            role: np.empty((len(numbers), *buffer.shape[1:]), buffer.dtype)
+            for role, buffer in self.frames.items()
+        }
+        entries: list[Entry] = []
+        for number in numbers:
+            with lock:
+                if number >= self.count - self.size:  # else it was overwritten meanwhile
+                    for role, buffer in self.frames.items():
+                        copies[role][len(entries)] = buffer[number % self.size]
+                    entries.append(self._entries[number % self.size])
         return Stacks(
-            {role: buffer[slots] for role, buffer in self.frames.items()},
+            {role: copy[: len(entries)] for role, copy in copies.items()},
             np.array([entry.name for entry in entries], object),
             np.array([entry.problem for entry in entries], object),
-            pd.DataFrame([entry.parameters for entry in entries], index=range(len(slots))),
+            pd.DataFrame([entry.parameters for entry in entries], index=range(len(entries))),
         )
