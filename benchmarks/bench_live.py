@@ -63,8 +63,7 @@ def paced(stock, folder, count):
     return 1000 * np.subtract(seen, written)
 
 
-def rows():
-    run = es.simulate(97, shape=(512, 512), radii=(30, 20))
+def refreshing(run):
     live, images = (
         es.Live(),
         iter(
@@ -77,8 +76,12 @@ def rows():
     live.pca()
     ours = timed(lambda: (live.add(next(images)), live.pca()), 5)[0]
     window = live.shots().images
-    yield Row("Add a shot to 300 and refresh PCA", ours, "ms", "`es.pca`", timed(lambda: es.pca(window))[0])
-    del live, images, window
+    return Row("Add a shot to 300 and refresh PCA", ours, "ms", "`es.pca`", timed(lambda: es.pca(window))[0])
+
+
+def rows():
+    run = es.simulate(97, shape=(512, 512), radii=(30, 20))
+    yield refreshing(run)
 
     with TemporaryDirectory() as scratch:
         stock, steady, long = (Path(scratch, name) for name in ("stock", "steady", "long"))

@@ -11,6 +11,7 @@ if len(live) >= 10:
     row["phase"] = live.phase().phase[-1]
 
 run = lyse.Run(lyse.path)
+run.set_group("eigenshot")
 for name, value in row.items():
     if name not in live.parameters:
-        run.save_result(name, value, group="eigenshot")
+        run.save_result(name, value)

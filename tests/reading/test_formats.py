@@ -21,6 +21,11 @@ def hdf5(path, **datasets):
         file.update(datasets)
 
 
+def gzipped(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("image", data=FRAME.astype(">u2"), chunks=(7, 8), compression="gzip")
+
+
 def matlab_73(path, frame):
     with h5py.File(path, "w", userblock_size=512) as file:
         file["image"] = frame.T
@@ -45,6 +50,7 @@ def matlab_73(path, frame):
                 path, **{"camera/raw": FRAME, "preview": FRAME[::2, ::2], "log": np.ones((99, 3))}
             ),
         ),
+        ("b.h5", gzipped),
         ("a.txt", lambda path: np.savetxt(path, FRAME, header="Image 1 of 1")),
         ("a.csv", lambda path: np.savetxt(path, FRAME, "%d", ",")),
         (

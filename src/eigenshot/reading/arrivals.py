@@ -104,7 +104,7 @@ class Arrivals:
             or not (listing := listing_of(self._root, files, self._any_suffix)).files
         ):
             return None
-        self._tried[str(folder)] = state
+        self._tried[str(folder)], listing = state, replace(listing, growing=True)
         label = listing.name(folder) or "the folder"
         try:
             plan = self._plans[folder].extended(listing) if folder in self._plans else self._planner(listing)
@@ -113,9 +113,7 @@ class Arrivals:
             return None
         if folder not in self._plans:
             if not self._settled(plan):
-                self._wait(
-                    label, f"the layout is not plain yet: wait for {MOST_FRAMES + 1} files, or pass --frames"
-                )
+                self._wait(label, "the layout is not plain yet: wait for more shots, or pass --frames")
                 return None
             self._plans[folder] = plan
             self.notes += plan.notes[:1]
@@ -130,15 +128,12 @@ class Arrivals:
 
     def _settled(self, plan: Plan) -> bool:
         """The first files of a shot must not pass for whole shots."""
-        one_file = all(len({address.path for address in shot.values()}) == 1 for shot in plan.shots)
-        finished = len(plan.dtypes) == 1 and plan.dtypes["atoms"].kind == "f"
-        return (
-            self._told
-            or len(plan.dtypes) > 2
-            or finished
-            or (one_file and len(plan.dtypes) > 1)
-            or len(plan.listing.files) > MOST_FRAMES
-        )
+        whole = [shot for shot in plan.shots if len(shot) == len(plan.dtypes)]
+        if len(plan.dtypes) == 1:
+            return self._told or plan.dtypes["atoms"].kind == "f" or len(whole) > 2 * MOST_FRAMES
+        files = [{address.path for address in shot.values()} for shot in whole]
+        named = len(plan.dtypes) > 2 and len({claimed_role(plan.listing.name(path)) for path in files[0]}) > 2
+        return self._told or named or len(files[0]) == 1 or len(whole) > 2
 
     def _read(self, plan: Plan, index: int, name: str) -> Stacks | None:
         shot: Shot = plan.shots[index]

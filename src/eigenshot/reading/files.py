@@ -24,6 +24,7 @@ class Listing:
     root: Path
     files: list[Path]
     skipped: list[Path]
+    growing: bool = False  # files are still being added, so the last shot may be incomplete
 
     def name(self, path: Path) -> str:
         return path.as_posix()[len(self.root.as_posix()) :].lstrip("/")

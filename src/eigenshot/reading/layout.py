@@ -125,7 +125,7 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
             return shots
     regular = names.without_strays(list(paths))
     row = dict(zip(names.serial_numbers(regular), map(paths.__getitem__, regular), strict=True))
-    return _periodic(row, read, least_period)
+    return _periodic(row, read, least_period, growing=listing.growing)
 
 
 def _structure(files: Sequence[Path], read: Read) -> Contents:
@@ -190,7 +190,9 @@ def _paged(files: Sequence[Path], read: Read, pages: int, least_period: int) -> 
     return _periodic(dict(enumerate(address for row in rows for address in row.values())), read, least_period)
 
 
-def _periodic(row: Mapping[int, Address], read: Read, least_period: int) -> list[Shot]:
+def _periodic(
+    row: Mapping[int, Address], read: Read, least_period: int, *, growing: bool = False
+) -> list[Shot]:
     """Cut a numbered row of frames into shots. Going by the numbers, a gap shifts no later shot."""
 
     def cut(period: int, missing: int = 0) -> list[Shot]:
@@ -206,7 +208,7 @@ def _periodic(row: Mapping[int, Address], read: Read, least_period: int) -> list
         if evidence and evidence.dark:
             # If the row does not come out even, its first files may be missing: darks come last.
             early = [place for place in range(period - 1) if position(place) in evidence.dark]
-            uneven = (max(row) + 1) % period and len(early) == len(evidence.dark) == 1
+            uneven = not growing and (max(row) + 1) % period and len(early) == len(evidence.dark) == 1
             return cut(period, period - 1 - early[0] if uneven else 0)
         if evidence and not plain:
             plain = period  # a shadow alone is weaker evidence, so a longer period with a dark wins

@@ -127,7 +127,7 @@ def _bundled(labels: Mapping[str, str], keys: Mapping[str, str], *, in_turn: boo
     kept = {
         label
         for label, count in counts.items()
-        if 2 * count > largest or (in_turn and claimed_role(label) and count > 1)
+        if 2 * count > largest or (in_turn and claimed_role(label) and (count > 1 or largest < 3))
     }
     ranks = {label: {"atoms": 0, "probe": 1}.get(claimed_role(label) or "", 2) for label in kept}
     names = sorted(

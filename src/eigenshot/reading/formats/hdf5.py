@@ -4,10 +4,12 @@ import json
 import re
 from dataclasses import replace
 from datetime import datetime
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import h5py
+import imagecodecs
 import numpy as np
 
 from eigenshot.errors import EigenshotError
@@ -30,10 +32,44 @@ def _datasets(group: Any) -> dict[str, Any]:
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
             check_shape(node.shape)
-            found[name] = node[()]
+            found[name] = _values(node)
 
     group.visititems(visit)
     return found
+
+
+def _values(dataset: Any) -> Any:
+    """Frames in plain gzip, as labscript saves them, are inflated here: HDF5 is slower, and one thread at a time."""
+    if (
+        dataset.ndim < 2
+        or dataset.dtype.kind not in "iuf"
+        or dataset.compression != "gzip"
+        or dataset.id.get_create_plist().get_nfilters() > 1
+        or dataset.file.userblock_size
+    ):
+        return dataset[()]
+    values, chunk, places = (
+        np.full(dataset.shape, dataset.fillvalue, dataset.dtype),
+        dataset.chunks,
+        list[Any](),
+    )
+    dataset.id.chunk_iter(places.append)
+    with Path(dataset.file.filename).open("rb") as file:
+        for place in places:
+            file.seek(place.byte_offset)
+            stored = file.read(place.size)
+            plain = (
+                stored
+                if place.filter_mask
+                else imagecodecs.deflate_decode(stored, out=prod(chunk) * values.itemsize)
+            )
+            target = values[
+                tuple(
+                    slice(start, start + size) for start, size in zip(place.chunk_offset, chunk, strict=True)
+                )
+            ]
+            target[...] = np.frombuffer(plain, values.dtype).reshape(chunk)[tuple(map(slice, target.shape))]
+    return values
 
 
 def _labscript(file: Any) -> Contents:
