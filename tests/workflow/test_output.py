@@ -87,7 +87,7 @@ def test_files_of_format_1_keep_opening():
     """Never write these files again: they stand for what users have saved."""
     folder = Path(__file__).with_name("format_1")
     result = es.open(folder)
-    assert result.labels[0] == "number" and list(result.run.table["state"][:2]) == ["a", "b"]
+    assert result.labels[:2] == ["shift", "number"] and list(result.run.table["state"][:2]) == ["a", "b"]
     frames = es.simulate(12, shape=(24, 32), ports=[(0, 0)], radii=(4, 5), halo=0, number_noise=0.2).frames()
     np.testing.assert_allclose(es.apply(result, frames).weights[:, 0], result.modes.weights[:, 0], atol=3)
     assert es.load(frames, recipe=folder / "recipe.toml").images.shape == (12, 20, 32)

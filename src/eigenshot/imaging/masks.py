@@ -10,7 +10,7 @@ LEAST_SIGNAL_TO_NOISE = 4.0  # of a lit pixel, against the dark noise
 LEAST_BRIGHTNESS = 0.01  # of a lit pixel, against the beam's peak
 SURE, FAINT = 5.5, 1.5  # standard deviations: a cloud has a part above the first and ends at the second
 SMEAR = 0.08  # optical density, along half of a row
-NEGLIGIBLE = 1e-3  # of the peak: wings below it are not followed, however low the noise
+NEGLIGIBLE = 2e-3  # of the peak: wings below it are not followed, however low the noise
 
 
 def lit_pixels(beam: Array, dark_noise: float) -> Array:
