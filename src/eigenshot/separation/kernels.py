@@ -12,6 +12,9 @@ from eigenshot.errors import EigenshotError
 from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, spans
 from eigenshot.separation.threads import each, total
 
+SMALL_PRODUCT = 990_000  # multiplications: up to a million, OpenBLAS on AVX-512 does not copy its operands
+NARROWEST_BLOCK = 256  # columns: below it, the calls cost more than that saves
+
 
 def power(values: Array, axis: int) -> Array:
     """Σ |value|² along one axis of a matrix, without a temporary."""
@@ -80,13 +83,16 @@ class Centred:
         """Vᴴ·M, for columns V of the short side's length."""
         filters = np.ascontiguousarray(vectors.conj().T, self.dtype)
         projection = np.empty((len(filters), self.long), self.dtype)
+        pieces = self.pieces
         if self.blocks.wide and self.small_offset:
             # Filters that sum to 0 remove so small a mean by themselves, which saves a copy.
             filters = filters - filters.mean(axis=1, keepdims=True)
             read = partial(self.blocks.read, slice(None))
+            if filters.size * NARROWEST_BLOCK <= SMALL_PRODUCT:
+                pieces = max(pieces, spans(self.long, filters.size, SMALL_PRODUCT), key=len)
         else:
             read = partial(self.block)
-        each(lambda piece: np.matmul(filters, read(piece), out=projection[:, piece]), self.pieces)
+        each(lambda piece: np.matmul(filters, read(piece), out=projection[:, piece]), pieces)
         return projection
 
     def there_and_back(self, vectors: Array) -> tuple[Array, Array]:
