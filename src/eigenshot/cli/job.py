@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from eigenshot import progress
+from eigenshot.workflow.options import stated
 
 if TYPE_CHECKING:
     from eigenshot.imaging.shots import Shots
@@ -51,7 +52,7 @@ def settings(command: str, loading: dict[str, Any], **given: Any) -> dict[str, A
     from eigenshot.workflow.recipe import command_settings
 
     saved = command_settings(loading["recipe"], command, given) if loading["recipe"] else {}
-    return saved | {name: value for name, value in given.items() if value is not None}
+    return saved | stated(given)
 
 
 @contextmanager

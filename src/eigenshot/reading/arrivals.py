@@ -19,7 +19,6 @@ from eigenshot.reading.stacks import Stacks, read_stacks, shot_names
 EXAMPLES = 3  # shots whose files stay in each listing, to show how later ones are grouped
 QUIET = 0.02  # seconds that a file must have been left alone
 PATIENCE = 10.0  # seconds until a shot that can't be read is spoken of
-WHOLE_FRAME = slice(None), slice(None)
 
 
 @dataclass(frozen=True)
@@ -148,7 +147,7 @@ class Arrivals:
             time.sleep(QUIET)
         # A plan of this shot alone keeps the cost from growing with the queue, unless its file has several.
         own = plan if name.endswith("]") else replace(plan, shots=[shot])
-        stacks = read_stacks(own, WHOLE_FRAME, np.array([index if own is plan else 0]))
+        stacks = read_stacks(own, chosen=np.array([index if own is plan else 0]))
         problem = stacks.problems[0]
         if not problem and not all(
             stacks.frames[role][0, -1].any() for role in ("atoms", "probe") if "probe" in stacks.frames

@@ -129,8 +129,8 @@ class Evidence:
         return len(lit) == 2 and any(self._always_shadowed(*pair) for pair in permutations(lit, 2))
 
     def _always_shadowed(self, atoms: str, probe: str) -> bool:
-        shadows = np.array([self._lopsidedness(image) for image in self._absorption(atoms, probe)])
-        absorption = self._absorption(atoms, probe).mean(axis=0)
+        images = self._absorption(atoms, probe)
+        shadows, absorption = np.array([self._lopsidedness(image) for image in images]), images.mean(axis=0)
         deepest = np.unravel_index(absorption.argmax(), absorption.shape)
         image = self.thumbnails[atoms].mean(axis=0)
         dips = image[deepest] < np.quantile(

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -19,6 +19,7 @@ from eigenshot.reading.files import Listing, natural
 from eigenshot.reading.names import MOST_FRAMES, Bundle, position
 from eigenshot.separation.threads import each
 
+WHOLE_FRAME = slice(None), slice(None)
 SAMPLED_SHOTS = 8  # that guesses are checked against
 
 Read: TypeAlias = Callable[[Path], Contents]
@@ -31,7 +32,7 @@ class Address:
     path: Path
     image: str = ""
     page: int | None = None
-    region: tuple[slice, slice] = field(default=(slice(None), slice(None)))
+    region: tuple[slice, slice] = WHOLE_FRAME
 
     def fetch(self, contents: Contents) -> Array:
         image = contents.images.get(self.image)

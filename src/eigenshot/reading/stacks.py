@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.progress import announce
-from eigenshot.reading.layout import Address, Shot, fetch
+from eigenshot.reading.layout import WHOLE_FRAME, Address, Shot, fetch
 from eigenshot.reading.name_parameters import parameters_in
 from eigenshot.reading.plan import Plan
 from eigenshot.separation.blocks import as_numbers
@@ -27,6 +27,9 @@ class Stacks:
     names: Array
     problems: Array  # why a shot could not be read, or ""
     parameters: pd.DataFrame
+
+    def first_parameters(self) -> dict[str, object]:
+        return {str(name): column.iloc[0] for name, column in self.parameters.items()}
 
     def select(self, chosen: Array) -> "Stacks":
         frames = {role: stack[chosen] for role, stack in self.frames.items()}
@@ -49,7 +52,7 @@ def _lead(shot: Shot) -> Address:
     return shot.get("atoms") or next(iter(shot.values()))
 
 
-def read_stacks(plan: Plan, region: tuple[slice, slice], chosen: Array | None = None) -> Stacks:
+def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, chosen: Array | None = None) -> Stacks:
     """Read all shots, or those with the chosen indices, cropped to `region`. One that fails is noted and the rest go on."""
     chosen = np.arange(len(plan.shots)) if chosen is None else chosen
     shape = np.broadcast_to(0, plan.shape)[region].shape

@@ -153,7 +153,7 @@ def _separate(products: Array, whitener: Array, max_steps: int) -> tuple[Array, 
     # Start from the channels themselves: unlike principal axes, they mean the same at all frequencies.
     left, _, right = np.linalg.svd(whitener[:, :, np.linspace(0, channels - 1, count).astype(int)])
     unmixing = (left @ right).conj().transpose(0, 2, 1) @ whitener
-    before = np.inf
+    before, inverse = np.inf, _right_inverse(whitener)
     for step in range(max_steps):
         outer = unmixing[:, :, :, None] * unmixing[:, :, None].conj()
         packed = (
@@ -164,10 +164,7 @@ def _separate(products: Array, whitener: Array, max_steps: int) -> tuple[Array, 
         powers = packed.transpose(1, 0, 2, 3).reshape(count, -1).astype(np.float32) @ matrix / frequencies
         powers = np.maximum(powers, 1e-4 * powers.mean(axis=1, keepdims=True))
         if step > WARM_STEPS:
-            cost = (
-                np.log(powers).mean(axis=1).sum()
-                - 2 * np.linalg.slogdet(unmixing @ _right_inverse(whitener))[1].mean()
-            )
+            cost = np.log(powers).mean(axis=1).sum() - 2 * np.linalg.slogdet(unmixing @ inverse)[1].mean()
             if abs(before - cost) < 1e-3:
                 return unmixing, True
             before = cost

@@ -11,6 +11,7 @@ from eigenshot.physics.measurement import Measurement, measure_in
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import storage
 from eigenshot.workflow.loading import load_with
+from eigenshot.workflow.options import stated
 from eigenshot.workflow.recipe import IN_MEMORY
 from eigenshot.workflow.sources import Source
 
@@ -34,7 +35,7 @@ def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
 
 def options_of(analysis: Analysis, given: dict[str, Any]) -> dict[str, Any]:
     """The options that load new shots as the saved ones were loaded."""
-    given = {name: value for name, value in given.items() if value is not None}
+    given = stated(given)
     for name in given.keys() - OWN:
         raise EigenshotError(f"{name} is fixed by the saved result: only {', '.join(OWN)} can be given")
     recipe = analysis.run.recipe

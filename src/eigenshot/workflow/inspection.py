@@ -95,7 +95,7 @@ def inspect(source: Any = None, *, recipe: str | PathLike[str] | None = None, **
     picked = np.unique(
         np.r_[: min(count, SHOTS_SHOWN), np.linspace(0, count - 1, SHOTS_READ - SHOTS_SHOWN).astype(int)]
     )
-    sample = read_stacks(plan, (slice(None), slice(None)), picked)
+    sample = read_stacks(plan, chosen=picked)
     notes, parameters = list(plan.notes), {str(name): column for name, column in sample.parameters.items()}
     if chosen.table is not None:
         table, note = join(read_table(chosen.table), shot_names(plan))

@@ -28,7 +28,7 @@ from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import interferometer
 from eigenshot.workflow.apply import options_of, saved_analysis
 from eigenshot.workflow.developing import assemble, developed
-from eigenshot.workflow.options import COUNT, Options
+from eigenshot.workflow.options import COUNT, Options, stated
 from eigenshot.workflow.recipe import recorded
 from eigenshot.workflow.sources import from_arrays, plan_of, with_table
 from eigenshot.workflow.window import Entry, Window
@@ -60,14 +60,9 @@ class Live:
         if not (COUNT.accepts(window) and 3 <= window <= LONGEST_WINDOW):
             raise EigenshotError(f"window is {window!r}: give from 3 to {LONGEST_WINDOW} shots")
         self.basis = None if basis is None else saved_analysis(basis)
-        self.given = (
-            options_of(self.basis, options)
-            if self.basis
-            else {k: v for k, v in options.items() if v is not None}
-        )
+        self.given = options_of(self.basis, options) if self.basis else stated(options)
         self.options = Options.of(self.given)
         self._size, self._auto_renew, self._saved, self._lock = window, auto_renew, self.basis, RLock()
-        self.parameters: set[str] = set()  # the names of those that were logged
         self._window: Window | None = None
         self._run: Run | None = None  # with the masks and probes in use
         self._whole: tuple[int, ...] = ()
@@ -100,12 +95,11 @@ class Live:
         weights of its modes and a `flag`. A failed shot is set aside, as in `load`.
         """
         if isinstance(shot, str | PathLike):
-            plan = plan_of(shot, self.options)
-            read = read_stacks(plan, (slice(None), slice(None)))
-            logged = {str(key): column.iloc[0] for key, column in read.parameters.items()}
-            return self.add(read.frames, logged | dict(parameters or {}), name=name or read.names[0])
+            read = read_stacks(plan_of(shot, self.options))
+            return self.add(
+                read.frames, read.first_parameters() | dict(parameters or {}), name=name or read.names[0]
+            )
         stacks, whole = from_arrays(shot, self.options)
-        self.parameters |= set(parameters or ())
         if len(stacks.names) != 1:
             raise EigenshotError(f"add takes one shot, not {len(stacks.names)}: call it for each")
         frames = {role: stack[0] for role, stack in stacks.frames.items()}

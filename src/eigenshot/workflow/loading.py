@@ -11,7 +11,7 @@ from eigenshot.imaging.develop import Darkroom
 from eigenshot.imaging.shots import Shots
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow.developing import developed
-from eigenshot.workflow.options import Options
+from eigenshot.workflow.options import Options, stated
 from eigenshot.workflow.recipe import load_options, recorded
 from eigenshot.workflow.sources import Source, read
 
@@ -35,7 +35,7 @@ def with_recipe(
     source: Source | None, recipe: str | PathLike[str] | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The source and the options that were given, over those of the recipe."""
-    given = {name: value for name, value in {"source": source, **options}.items() if value is not None}
+    given = stated({"source": source, **options})
     return given if recipe is None else load_options(Path(recipe), given)
 
 

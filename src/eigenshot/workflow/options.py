@@ -72,6 +72,11 @@ def _are_frames(frames: Any) -> bool:
     return whole and all(map(_is_place, frames.values()))
 
 
+def stated(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are None, which stands for the default."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def check_roles(roles: Mapping[str, object]) -> None:
     for role in roles:
         if role not in ROLES:
@@ -164,4 +169,4 @@ class Options:
             if name not in rules:
                 raise unknown("option", name, rules)
             rules[name].check(name, value)
-        return cls(**{name: value for name, value in given.items() if value is not None})
+        return cls(**stated(given))

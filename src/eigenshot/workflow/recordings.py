@@ -13,6 +13,7 @@ from eigenshot.reading.recordings import read_recording
 from eigenshot.reading.tables import write_table
 from eigenshot.separation.convolutive import iva
 from eigenshot.separation.decomposition import Decomposition
+from eigenshot.workflow.options import stated
 from eigenshot.workflow.recipe import recorded
 from eigenshot.workflow.separate import ica
 
@@ -45,7 +46,7 @@ def separate_file(
         rate=recording.rate,
         dropped=tuple(drop),
         note=recording.note,
-        recipe={"separate": recorded({name: value for name, value in settings.items() if value is not None})},
+        recipe={"separate": recorded(stated(settings))},
     )
     count = result.sources.shape[1]
     if any(index not in range(count) for index in drop):

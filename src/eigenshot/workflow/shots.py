@@ -8,6 +8,7 @@ from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.separation.principal import FEWEST_SAMPLES
 from eigenshot.workflow.loading import load
+from eigenshot.workflow.options import stated
 from eigenshot.workflow.recipe import recorded
 from eigenshot.workflow.sources import Source
 
@@ -29,5 +30,5 @@ def shots_for(command: str, shots: Shots | Source, table: Any, settings: Mapping
             f"only {shots.blocks.samples} of {len(shots)} shots are usable ({file}: {reason}): "
             f"it takes at least {FEWEST_SAMPLES}"
         )
-    given = recorded({name: value for name, value in settings.items() if value is not None})
+    given = recorded(stated(settings))
     return replace(shots, run=replace(shots.run, recipe=shots.run.recipe | {command: given}))

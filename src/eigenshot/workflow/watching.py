@@ -162,8 +162,7 @@ class Watch:
 
     def _take(self, arrival: Arrival, *, counted: bool) -> None:
         frames = {role: stack[0] for role, stack in arrival.stacks.frames.items()}
-        parameters = {str(name): column.iloc[0] for name, column in arrival.stacks.parameters.items()}
-        row = self._live.add(frames, parameters, name=arrival.name)
+        row = self._live.add(frames, arrival.stacks.first_parameters(), name=arrival.name)
         if not counted:
             self._journal.append(arrival.name, row)
         self._recent.append(row)

@@ -164,7 +164,7 @@ def _without_fringes(modes: list[Mode], weights: Array, labels: tuple[str, ...])
 
 def _rest(modes: list[Mode], weights: Array) -> Array:
     """Readings, as columns, of the principal components of what these modes leave."""
-    readings = np.reshape([mode.reading for mode in modes], (len(modes), weights.shape[1])).T
+    readings = _readings(modes, weights.shape[1]).T
     leftover = np.eye(weights.shape[1]) - readings @ np.linalg.lstsq(weights @ readings, weights)[0]
     axes = descending((weights @ leftover).T @ (weights @ leftover))[1]
     return np.asarray(leftover @ axes[:, : weights.shape[1] - len(modes)])
@@ -208,7 +208,7 @@ def _assembled(
 ) -> tuple[Decomposition, pd.DataFrame]:
     weights, count = pca.weights[pca.used].astype(float), len(modes)
     units = ["σ" if mode.secondary else UNITS.get(mode.label, "σ") for mode in modes]
-    readings = np.reshape([mode.reading for mode in modes], (count, count))
+    readings = _readings(modes, count)
     for index, mode in enumerate(modes):
         if not mode.secondary and mode.label in ("shift", "fringe"):
             units[index] = "OD" if mode.label == "fringe" else "µm" if pixel else "pixels"
@@ -249,10 +249,12 @@ def _assembled(
     return basis, table.iloc[order].reset_index(drop=True)
 
 
+def _readings(modes: list[Mode], components: int) -> Array:
+    return np.reshape([mode.reading for mode in modes], (len(modes), components))
+
+
 def _values(modes: list[Mode], weights: Array) -> Array:
-    return np.asarray(
-        weights @ np.reshape([mode.reading for mode in modes], (len(modes), weights.shape[1])).T
-    )
+    return np.asarray(weights @ _readings(modes, weights.shape[1]).T)
 
 
 def _explained(values: Array, design: Array) -> float:

@@ -13,8 +13,7 @@ COARSE_PIXELS = 40**2
 
 
 def binned_view(shape: tuple[int, ...], pixels: int) -> View:
-    step = bin_factor(shape, pixels)
-    return View((slice(0, shape[0] // step * step), slice(0, shape[1] // step * step)), step, shape)
+    return View.binned_by(shape, bin_factor(shape, pixels))
 
 
 def residuals(blocks: Blocks, basis: Decomposition, weights: Array, view: View) -> Array:

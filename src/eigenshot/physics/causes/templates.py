@@ -75,8 +75,9 @@ def _measured(
         np.split(readings, ends),
         strict=True,
     )
+    soft = softened(patterns)
     return [
-        Family(name, members, own, read.T, softened(patterns), area.ravel(), atoms)
+        Family(name, members, own, read.T, soft, area.ravel(), atoms)
         for (name, members, _, _), own, read in parts
     ]
 

@@ -74,24 +74,25 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
     mean, error = mean_and_error(blocks)
     size = cloud_size(mean)
     view = View.whole(mean.shape, size / 1.5)
+    coarse = view.of(mean)
     if centres is None:
-        places = find_centres(view.of(mean), view.of(error), size / view.step)
+        places = find_centres(coarse, view.of(error), size / view.step)
     else:
         places = (centres + 0.5) / view.step - 0.5
     if not len(places):
         raise EigenshotError(
             "no cloud stands out in the mean image, so there is nothing to fit: check the shots"
         )
-    seeds = np.ones(view.of(mean).shape, bool)
+    seeds = np.ones(coarse.shape, bool)
     seeds[*places.round().astype(int).clip(0, np.array(seeds.shape) - 1).T] = False
     near = ndimage.distance_transform_edt(seeds) < 6 * size / view.step
     points, inverse = np.argwhere(near).astype(np.float32), view.step / (size * radius)
 
-    heights = view.of(mean)[~seeds].mean() * np.ones(len(places))
+    heights = coarse[~seeds].mean() * np.ones(len(places))
     fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
     images = view.gather(blocks)[:, near]
     # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
-    for some in [view.of(mean)[near][None]] * 3 + [images[:: len(images) // 16 + 1]] * 2:
+    for some in [coarse[near][None]] * 3 + [images[:: len(images) // 16 + 1]] * 2:
         trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)
         places += _place_step(trial, left, points, places, profile)
         fitted = np.median(trial, axis=0, keepdims=True)

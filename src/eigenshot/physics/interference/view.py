@@ -65,7 +65,10 @@ class View:
 
     @classmethod
     def whole(cls, frame: tuple[int, ...], size: float) -> View:
-        step = max(1, min(int(size / PIXELS_A_SIZE), min(frame) // 12))
+        return cls.binned_by(frame, max(1, min(int(size / PIXELS_A_SIZE), min(frame) // 12)))
+
+    @classmethod
+    def binned_by(cls, frame: tuple[int, ...], step: int) -> View:
         return cls((slice(0, frame[0] // step * step), slice(0, frame[1] // step * step)), step, frame)
 
     def around(self, points: Array, size: float) -> tuple[View, tuple[slice, ...]]:
