@@ -74,3 +74,15 @@ def test_memory_is_bounded_by_the_window():
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[2] - held[1] < 5 * 4 * 100 * 120
+
+
+@pytest.mark.parametrize("shot", [3, "stack.tif[3]"])
+def test_keep_and_exclude_pick_the_shot_that_load_would(shot):
+    frames = es.simulate(10, shape=(32, 96), radii=(6, 8), ports=[(0, 0)]).frames()
+    frames["probe"][3] = frames["dark"][4]  # screening would set it aside
+    kept, excluded = es.Live(keep=[shot]), es.Live(exclude=[shot])
+    for live in (kept, excluded):
+        for index in range(10):
+            live.add({role: stack[index] for role, stack in frames.items()}, name=f"stack.tif[{index}]")
+    assert kept.batch().run.used.all()
+    assert list(excluded.batch().table["set_aside"]) == [""] * 3 + ["excluded"] + [""] * 6

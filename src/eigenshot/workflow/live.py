@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from os import PathLike
 from threading import RLock
 from typing import Any
@@ -30,6 +29,7 @@ from eigenshot.workflow.apply import options_of, saved_analysis
 from eigenshot.workflow.developing import assemble, developed
 from eigenshot.workflow.options import COUNT, Options, stated
 from eigenshot.workflow.recipe import recorded
+from eigenshot.workflow.selection import picks
 from eigenshot.workflow.sources import from_arrays, plan_of, with_table
 from eigenshot.workflow.window import Entry, Window
 
@@ -63,6 +63,7 @@ class Live:
         self.given = options_of(self.basis, options) if self.basis else stated(options)
         self.options = Options.of(self.given)
         self._size, self._auto_renew, self._saved, self._lock = window, auto_renew, self.basis, RLock()
+        self._kept: set[str] = set()  # by name, since a shot's index is known only as it is added
         self._window: Window | None = None
         self._run: Run | None = None  # with the masks and probes in use
         self._whole: tuple[int, ...] = ()
@@ -116,6 +117,8 @@ class Live:
                 "NaN or infinity in its pixels" if not_finite(Exposures(stacks.frames))[0] else ""
             )
             problem = "excluded" if self._listed(self.options.exclude, name) else problem
+            if self._listed(self.options.keep, name):
+                self._kept.add(name)
             if self._sums:
                 self._sums.release(slot)
             window.put(frames, Entry(name, problem, dict(parameters or {})))
@@ -145,13 +148,11 @@ class Live:
             return self._rows[slot] | self._measured(slot)
 
     def _listed(self, shots: Any, name: str) -> bool:
-        return any(
-            fnmatchcase(name.casefold(), each.casefold()) if isinstance(each, str) else each == self.count
-            for each in (() if shots is None else shots)
-        )
+        """Whether the shot that is about to be added is among these."""
+        return any(picks(each, self.count, name) for each in (() if shots is None else shots))
 
     def _screened(self, stacks: Stacks, name: str) -> str:
-        if "probe" not in stacks.frames or self._listed(self.options.keep, name):
+        if "probe" not in stacks.frames or name in self._kept:
             return ""
         recent = [*self._context, dict(Exposures(stacks.frames).coarse().frames)]
         together = Exposures({role: np.concatenate([each[role] for each in recent]) for role in recent[0]})
@@ -189,7 +190,7 @@ class Live:
             raise EigenshotError("there is no shot yet: add some first")
         stacks = self._window.stacks(self._lock)
         stacks, notes = with_table(stacks, self.options) if tabled else (stacks, [])
-        kept = [name for name in stacks.names if self._listed(self.options.keep, name)]
+        kept = [name for name in stacks.names if name in self._kept]
         options = replace(self.options, exclude=None, keep=kept)
         shots = developed(stacks, self._whole, options, self._saved.run.darkroom if self._saved else None)
         return replace(

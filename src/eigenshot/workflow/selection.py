@@ -45,14 +45,18 @@ def matching(parameters: pd.DataFrame, where: Mapping[str, Any]) -> Array:
     return chosen
 
 
+def picks(choice: int | str, index: int, name: str) -> bool:
+    """Whether an index, file name or glob stands for the shot of this index and name."""
+    if isinstance(choice, str):
+        return name == choice or fnmatchcase(name.casefold(), choice.casefold())
+    return bool(choice == index)
+
+
 def named(names: Array, shots: Iterable[int | str] | None, option: str) -> Array:
     """The shots given by index, file name or glob."""
     chosen = np.zeros(len(names), bool)
     for shot in [] if shots is None else shots:
-        if isinstance(shot, str):
-            hits = np.array([name == shot or fnmatchcase(name.casefold(), shot.casefold()) for name in names])
-        else:
-            hits = np.arange(len(names)) == shot
+        hits = np.array([picks(shot, index, name) for index, name in enumerate(names)])
         if not hits.any():
             raise EigenshotError(
                 f"{option}: there is no shot {shot!r}: give an index below {len(names)} or a name such as {names[0]!r}"
