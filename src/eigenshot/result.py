@@ -5,14 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Labelled:
+    def to_xarray(self) -> Any:
+        """The arrays as a labelled `xarray.Dataset`, with the parameters as coordinates."""
+        from eigenshot.workflow.datasets import to_dataset
+
+        return to_dataset(self)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Labelled):
     """Base of all results. Each method imports the layer that does its work when called."""
 
     def save(self, folder: str | PathLike[str]) -> Path:

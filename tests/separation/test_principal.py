@@ -119,7 +119,7 @@ def test_counts_without_noise_and_on_few_channels(shape, noise):
         (np.arange(9), None, "shape"),
         ([np.ones((2, 3)), np.ones((3, 3))], None, "different shapes"),
         (np.eye(9), 9, "from 0 to 8"),
-        ("folder", None, "es.load"),
+        ("folder", None, "no file or folder"),
     ],
 )
 def test_bad_input_is_named(data, count, message):

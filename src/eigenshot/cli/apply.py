@@ -33,6 +33,11 @@ def apply(
 
     def work(folder: Path) -> "es.Measurement":
         measured = es.apply(result, source, **loading)
+        if (denoise or remove) and measured.shots:
+            blocks = measured.shots.blocks
+            blocks.resources.require(
+                3 * 4 * len(measured.shots) * blocks.features, "the images", "split the run with --where"
+            )
         if denoise:
             es.save_images(measured.denoised(), folder / f"denoised.{images}")
         if remove:

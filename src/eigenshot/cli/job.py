@@ -67,14 +67,14 @@ def progress_bar() -> Iterator[None]:
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        tasks: dict[str, Any] = {}
+        task = bar.add_task("", total=None)
 
         def show(stage: str, done: int, total: int | None) -> None:
-            if stage not in tasks:
-                for task in tasks.values():
-                    bar.update(task, visible=False)
-                tasks[stage] = bar.add_task(stage, total=total)
-            bar.update(tasks[stage], completed=done)
+            nonlocal task
+            if stage not in ("", bar.tasks[0].description):
+                bar.remove_task(task)
+                task = bar.add_task(stage, total=total)
+            bar.update(task, completed=done, total=total)
 
         token = progress.listener.set(show)
         try:

@@ -13,8 +13,10 @@ from eigenshot.imaging.masks import enlarged, find_atoms, lit_pixels, smeared_ed
 from eigenshot.imaging.optics import Optics
 from eigenshot.progress import announce
 from eigenshot.reading.counts import binned
+from eigenshot.separation.streams import Rows, Stream, Tally
 from eigenshot.separation.threads import each
 
+FAINT_FRINGE = 0.02  # rms optical density
 LEAST_FREE_AREA = 0.1  # of the lit area: on less, a rebuilt probe is a poor guess at the rest
 
 
@@ -35,63 +37,89 @@ class Darkroom:
     floor: float = 1.0
     library: ProbeLibrary | None = None
 
+    @property
+    def nbytes(self) -> int:
+        return self.library.patterns.nbytes if self.library else 0
+
     def develop(self, exposures: Exposures) -> tuple[Array, Array | None]:
         """The images, and for absorption images each shot's count of opaque pixels."""
         if not exposures.absorption:
             return exposures.light("atoms").reshape(exposures.shape), None
-        announce("Computing optical density")
         return optical_density(exposures, self.lit, self.optics, self.floor, self.library)
 
 
 def prepare(
-    exposures: Exposures,
-    coarse: Exposures,
+    frames: Stream[Exposures],
+    shape: tuple[int, ...],
     used: Array,
+    examples: Array,
+    coarse: Exposures,
     optics: Optics,
     *,
     defringe: bool,
     atom_mask: Array | None,
-) -> tuple[Darkroom, str]:
-    """Find the masks and the probe library from the used shots. Also returns what was done, in words."""
-    shape = exposures.shape[1:]
-    if not exposures.absorption:
+) -> tuple[Darkroom, list[str]]:
+    """Find the masks from the examples, whose frames `coarse` has, and the probe library from all used shots.
+
+    Also returns what was done, in words.
+    """
+    if not coarse.absorption:
         if atom_mask is None:
-            images = coarse.light("atoms", shots=used).reshape(-1, *coarse.shape[1:])
+            images = coarse.light("atoms").reshape(coarse.shape)
             everywhere = np.ones(images.shape[1:], np.float32)
             atom_mask = enlarged(find_atoms(images, everywhere, find_atoms(images, everywhere)), shape)
-        return Darkroom(np.ones(shape, bool), atom_mask, optics), ""
+        return Darkroom(np.ones(shape, bool), atom_mask, optics), []
 
     announce("Finding the atoms")
-    beam = _mean_probe(exposures, used)
-    dark_noise = exposures.dark_noise(used)
+    beam, ends = frames.sweep(_beam_and_ends, frames.slabs_with(examples))
+    beam, few = beam / len(examples), Exposures.joined([ends[0], ends[-1]])
+    dark_noise = few.dark_noise()
     lit = lit_pixels(beam, dark_noise)
     if not lit.any():
         raise EigenshotError("the probe frames have no light above the dark frames: check the frames option")
     # One count, unless the frames are floats in some smaller unit.
-    floor = 1.0 if exposures.frames["atoms"].dtype.kind in "iu" else min(1.0, float(beam.max()) / 1000)
-    plain = optical_density(coarse, rough := _coarse_mask(lit, coarse), Optics(), floor)[0][used]
+    floor = 1.0 if few.frames["atoms"].dtype.kind in "iu" else min(1.0, float(beam.max()) / 1000)
+    plain = optical_density(coarse, rough := _coarse_mask(lit, coarse), Optics(), floor)[0]
     if rough.any():
         lit &= ~enlarged(smeared_edges(plain.mean(axis=0), rough), shape)
     if atom_mask is None:
-        atom_mask = enlarged(_atoms_in(coarse, plain, used, lit, floor, dark_noise), shape)
+        atom_mask = enlarged(_atoms_in(coarse, plain, lit, floor, dark_noise), shape)
     free, library = lit & ~atom_mask, None
     if not defringe:
-        note = "Each shot's own probe was used, as fringe removal is off."
+        notes = ["Each shot's own probe was used, as fringe removal is off."]
     elif used.sum() == 1:
-        note = "The shot's own probe was used, as fringe removal takes more than one shot."
+        notes = ["The shot's own probe was used, as fringe removal takes more than one shot."]
     elif not _room_to_fit(free, lit):
-        note = "Each shot's own probe was used, as there is no atom-free area to remove fringes by."
+        notes = ["Each shot's own probe was used, as there is no atom-free area to remove fringes by."]
     else:
         announce("Removing fringes")
-        library = ProbeLibrary.of(exposures, used, beam, free)
-        note = f"Fringes were removed with {used.sum()} probes, fitted on the {free.sum() / lit.sum():.0%} of the lit area that has no atoms."
-    return Darkroom(lit, atom_mask, optics, floor, library), note
+        del plain
+        library = ProbeLibrary.of(frames, used, beam, free)
+        notes = _library_notes(library, int(used.sum()), free.sum() / lit.sum())
+    return Darkroom(lit, atom_mask, optics, floor, library), notes
 
 
-def _mean_probe(exposures: Exposures, used: Array) -> Array:
-    shots = slice(None) if used.all() else used
-    means = each(lambda band: exposures.light("probe", band, shots).mean(axis=0), exposures.bands())
-    return np.concatenate(means).reshape(exposures.shape[1:])
+def _library_notes(library: ProbeLibrary, probes: int, free: float) -> list[str]:
+    notes = [
+        f"Fringes were removed with {probes} probes, fitted on the {free:.0%} of the lit area that has no atoms."
+    ]
+    if library.left_out:
+        bound = f"{len(library.patterns)} mixes of the probes were kept, which leave out no fringe above {library.left_out:.2g} rms in density."
+        notes.append(
+            bound
+            if library.left_out < FAINT_FRINGE
+            else f"Caution: only {bound} Raise memory, or split the run."
+        )
+    return notes
+
+
+def _beam_and_ends(exposures: Exposures, _: Rows) -> Tally:
+    return _summed_probe(exposures), [exposures.select(np.array([shot])) for shot in (0, -1)]
+
+
+def _summed_probe(exposures: Exposures) -> Array:
+    sums = each(lambda band: exposures.light("probe", band).sum(axis=0), exposures.bands())
+    return np.concatenate(sums).reshape(exposures.shape[1:])
 
 
 def _room_to_fit(free: Array, lit: Array) -> bool:
@@ -103,19 +131,17 @@ def _coarse_mask(mask: Array, coarse: Exposures) -> Array:
     return np.asarray(binned(mask, min(len(mask) // rows, mask.shape[1] // columns))[:rows, :columns] > 0.5)
 
 
-def _atoms_in(
-    coarse: Exposures, plain: Array, used: Array, lit: Array, floor: float, dark_noise: float
-) -> Array:
+def _atoms_in(coarse: Exposures, plain: Array, lit: Array, floor: float, dark_noise: float) -> Array:
     """The coarse atom mask: found with each shot's own probe, then again once fringes hide no wings."""
-    beam = _mean_probe(coarse, used)
+    beam = _summed_probe(coarse) / len(plain)
     lit = _coarse_mask(lit, coarse) & (beam > 0)
     weight = beam * lit / np.sqrt(beam.clip(floor) + dark_noise**2)
     atoms = find_atoms(plain, weight)
     for _ in range(2):
         density = plain
-        if used.sum() > 1 and _room_to_fit(lit & ~atoms, lit):
-            library = ProbeLibrary.of(coarse, used, beam, lit & ~atoms)
-            density = optical_density(coarse, lit, Optics(), floor, library)[0][used]
+        if len(plain) > 1 and _room_to_fit(lit & ~atoms, lit):
+            library = ProbeLibrary.of(coarse.stream(), np.ones(len(plain), bool), beam, lit & ~atoms)
+            density = optical_density(coarse, lit, Optics(), floor, library)[0]
         atoms = find_atoms(density, weight, atoms)
     # If the little that seems free is dimmed in every shot, it is only the thin part of a wider cloud.
     if (free := lit & ~atoms).any() and free.sum() < 3 * LEAST_FREE_AREA * lit.sum():

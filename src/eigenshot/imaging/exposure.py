@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.reading.counts import bin_factor, binned, robust_spread
 from eigenshot.separation.blocks import spans
+from eigenshot.separation.resources import Resources
+from eigenshot.separation.streams import Stream
 from eigenshot.separation.threads import each
 
 COARSE_PIXELS = 128**2  # screening and the atom mask need no finer view
@@ -28,6 +30,22 @@ class Exposures:
     @property
     def absorption(self) -> bool:
         return "probe" in self.frames
+
+    @classmethod
+    def joined(cls, parts: Sequence[Exposures]) -> Exposures:
+        first, *others = parts
+        return (
+            cls({role: np.concatenate([p.frames[role] for p in parts]) for role in first.frames})
+            if others
+            else first
+        )
+
+    def select(self, shots: Array | slice) -> Exposures:
+        return Exposures({role: stack[shots] for role, stack in self.frames.items()})
+
+    def stream(self) -> Stream[Exposures]:
+        size = sum(stack[0].nbytes for stack in self.frames.values())
+        return Stream(self.shape[0], size, (), self.select, Resources())
 
     def dark(self, role: str) -> Array | None:
         return self.frames.get(f"{role}_dark", self.frames.get("dark"))
@@ -54,12 +72,12 @@ class Exposures:
 
         return Exposures({role: shrunk(stack) for role, stack in self.frames.items()})
 
-    def dark_noise(self, used: Array) -> float:
+    def dark_noise(self) -> float:
         """The noise of a dark-subtracted pixel without light. 0 if there is no dark frame."""
         dark = self.dark("probe")
         if dark is None:
             return 0.0
         step = max(1, self.shape[1] // 64)
-        first, last = (dark[shot, ::step].astype(np.float32) for shot in np.flatnonzero(used)[[0, -1]])
+        first, last = (dark[shot, ::step].astype(np.float32) for shot in (0, -1))
         difference = first - last if (first != last).any() else np.diff(first)
         return robust_spread(difference[np.isfinite(difference)])

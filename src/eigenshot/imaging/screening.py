@@ -1,10 +1,15 @@
 """Find the shots that failed. A shot with few atoms or none has not failed."""
 
+from collections.abc import Callable
+from typing import Any
+from zlib import crc32
+
 import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.imaging.exposure import Exposures
 from eigenshot.reading.counts import robust_spread
+from eigenshot.separation.streams import Stream, Tally
 from eigenshot.separation.threads import each
 
 NO_LIGHT = 0.05  # of the run's usual light
@@ -19,22 +24,24 @@ def not_finite(exposures: Exposures) -> Array:
     return np.array(found or [False] * exposures.shape[0])
 
 
-def without_dead_pixels(exposures: Exposures) -> tuple[Exposures, Array]:
-    """Where most finished images have a few NaN, those pixels are masked and the shots kept. Also returns the mask."""
-    images, sound = exposures.frames["atoms"], np.ones(exposures.shape[1:], bool)
-    if len(exposures.frames) == 1 and not_finite(exposures).mean() > 0.5:
-        finite = np.isfinite(images)
-        sound = finite[finite.mean(axis=(1, 2)) > 0.5].all(axis=0)
-        if 0.5 < sound.mean() < 1:
-            return Exposures({"atoms": np.where(sound, images, 0)}), sound
-    return exposures, np.ones_like(sound)
+def sound_pixels(frames: Stream[Exposures], few: Exposures) -> Array | None:
+    """Where most finished images have a few NaN, the pixels that have none. Those shots need not be set aside."""
+    if len(few.frames) > 1 or not_finite(few).mean() <= 0.5:
+        return None
+
+    def count_dead(exposures: Exposures, _: slice) -> Tally:
+        dead = ~np.isfinite(exposures.frames["atoms"])
+        return (dead[dead.mean(axis=(1, 2)) < 0.5].sum(axis=0),)
+
+    sound = np.asarray(frames.sweep(count_dead)[0] == 0)
+    return sound if 0.5 < sound.mean() < 1 else None
 
 
 def cautions(exposures: Exposures) -> list[str]:
-    """What makes all optical densities too low, and can't be undone."""
+    """What makes all optical densities too low, and can't be undone, from a few shots."""
     if not exposures.absorption:
         return []
-    probes = exposures.frames["probe"][:: exposures.shape[0] // 8 + 1, ::2, ::2]
+    probes = exposures.frames["probe"][:, ::2, ::2]
     top = float(np.nanmax(probes, initial=1))
     clipped = (
         np.mean(probes == top) if top >= 255 and 0 <= -np.log2(top) % 1 < 0.01 and top != probes.min() else 0
@@ -50,70 +57,74 @@ def cautions(exposures: Exposures) -> list[str]:
     return [text for text, holds in found.items() if holds]
 
 
-def screen(coarse: Exposures, readable: Array) -> Array:
-    """Why each shot should be set aside, or "". Each is judged against the rest of the run."""
+def screen(coarse: Exposures, readable: Array, usual: dict[str, Any]) -> Array:
+    """Why each shot should be set aside, or "".
+
+    Each is judged by what is `usual` in the run. What that lacks is taken from these shots, and added to it.
+    """
     reasons = np.full(len(readable), "", object)
 
     def flag(shots: Array, reason: str) -> None:
         reasons[shots & readable & (reasons == "")] = reason
+
+    def norm(name: str, measure: Callable[[], Any]) -> Any:
+        return usual[name] if name in usual else usual.setdefault(name, measure())
 
     sound = readable
     if not coarse.absorption or not sound.any():
         return reasons
 
     atoms, probe = (np.nan_to_num(coarse.light(role)) for role in ("atoms", "probe"))
-    beam = np.maximum(atoms[sound], probe[sound]).mean(axis=0)
+    beam = norm("beam", lambda: np.maximum(atoms[sound], probe[sound]).mean(axis=0))
     bright = beam >= 0.3 * np.quantile(beam, 0.99)
-    atoms, probe = atoms[:, bright], probe[:, bright]
+    lights = atoms, probe = atoms[:, bright], probe[:, bright]
     # An upper quantile, so that a cloud that covers most of the beam does not pass for darkness.
-    levels = [np.quantile(light, 0.9, axis=1) for light in (atoms, probe)]
-    usual = np.quantile(np.maximum(*levels)[sound], 0.75)
-    unlit = [
-        (level <= NO_LIGHT * usual) | (level <= _unlit_level(light, sound))
-        for level, light in zip(levels, (atoms, probe), strict=True)
-    ]
+    levels = np.array([np.quantile(light, 0.9, axis=1) for light in lights])
+    level = norm("level", lambda: np.quantile(levels.max(axis=0)[sound], 0.75))
+    never_lit = norm("never lit", lambda: np.array([[_only_noise(light[sound])] for light in lights]))
+    unlit = (levels <= max(NO_LIGHT * level, 0)) | never_lit
     if (dark := coarse.dark("probe")) is not None:
         darkness = np.nan_to_num(dark.reshape(len(dark), -1)[:, bright]).mean(axis=1)
-        flag(
-            darkness - np.quantile(darkness[sound], 0.25) > 0.3 * usual,
-            "missed trigger: light in its dark frame",
-        )
+        excess = darkness - norm("darkness", lambda: np.quantile(darkness[sound], 0.25))
+        flag(excess > 0.3 * level, "missed trigger: light in its dark frame")
     flag(unlit[0] & unlit[1], "no light")
     flag(unlit[0], "missed trigger: no light in its atoms frame")
     flag(unlit[1], "missed trigger: no light in its probe frame")
 
     sound = readable & (reasons == "")
-    if sound.sum() < 3:
+    if sound.sum() < 3 and "balance" not in usual:
         return reasons
-    floor = NO_LIGHT * usual / 10
+    floor = NO_LIGHT * level / 10
     balance = np.log(levels[0].clip(floor) / levels[1].clip(floor))
-    flag(
-        abs(balance - np.median(balance[sound])) > np.log(MISMATCH),
-        "missed trigger: its two exposures differ widely",
-    )
-    noisy = np.diff(probe[sound][:3], axis=0).any()  # simulated frames without noise are rightly equal
+    balance -= norm("balance", lambda: np.median(balance[sound]))
+    flag(abs(balance) > np.log(MISMATCH), "missed trigger: its two exposures differ widely")
+    noisy = norm("noisy", lambda: np.diff(probe[sound][:3], axis=0).any())  # simulated ones may be equal
     flag(noisy & (atoms == probe).all(axis=1), "missed trigger: its atoms and probe frames are the same")
-    flag(
-        noisy & np.r_[False, (atoms[1:] == atoms[:-1]).all(axis=1)],
-        "missed trigger: it repeats the shot before",
-    )
-    flag(
-        _swapped(np.log(probe.clip(floor) / atoms.clip(floor)), sound),
-        "missed trigger: the shadow is in its probe frame",
-    )
+    density = np.log(probe.clip(floor) / atoms.clip(floor))
+    density -= np.median(density, axis=1, keepdims=True)
+    cloud, least = norm("cloud", lambda: _usual_cloud(density[sound]))
+    flag(density @ cloud < least, "missed trigger: the shadow is in its probe frame")
     return reasons
 
 
-def _unlit_level(light: Array, sound: Array) -> float:
-    """Nothing, unless no shot has light: then the run's usual level is only noise about 0."""
-    return float(np.inf if np.quantile(light[sound].mean(axis=1), 0.75) < 0.2 * light[sound][0].std() else 0)
+def fingerprints(coarse: Exposures) -> list[int]:
+    return [crc32(np.ascontiguousarray(frame).data) for frame in coarse.frames["atoms"]]
 
 
-def _swapped(density: Array, sound: Array) -> Array:
-    """Shots that show the run's mean cloud with the opposite sign."""
-    density = density - np.median(density, axis=1, keepdims=True)
-    mean = density[sound].mean(axis=0)
+def with_repeats(reasons: Array, prints: list[int], usual: dict[str, Any]) -> Array:
+    """Also set aside a shot with the fingerprint of the one before."""
+    repeats = np.r_[False, np.diff(prints) == 0] & usual.get("noisy", False) & (reasons == "")
+    return np.where(repeats, "missed trigger: it repeats the shot before", reasons)
+
+
+def _only_noise(light: Array) -> bool:
+    """Whether no shot has light, so that the run's usual level is only noise about 0."""
+    return bool(np.quantile(light.mean(axis=1), 0.75) < 0.2 * light[0].std())
+
+
+def _usual_cloud(density: Array) -> tuple[Array, float]:
+    """The mean cloud, and the overlap with it below which a shot shows it with the opposite sign."""
+    mean = density.mean(axis=0)
     cloud = mean * (mean > 5 * robust_spread(mean))
-    amounts = density @ cloud
-    noise = np.median(density[sound].std(axis=1)) * np.linalg.norm(cloud)
-    return np.asarray(amounts < -max(0.5 * np.median(abs(amounts[sound])), 5 * noise))
+    noise = np.median(density.std(axis=1)) * np.linalg.norm(cloud)
+    return cloud, -float(max(0.5 * np.median(abs(density @ cloud)), 5 * noise))

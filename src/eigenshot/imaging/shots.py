@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eigenshot.arrays import Array
+from eigenshot.axes import Axes
 from eigenshot.imaging.develop import Darkroom
-from eigenshot.result import Result
+from eigenshot.result import Labelled, Result
 from eigenshot.separation.blocks import Blocks
 
 
@@ -27,6 +28,7 @@ class Run(Result):
         notes: What was guessed and done, in words.
         recipe: The source and the options that were given.
         darkroom: What it takes to treat further frames in the same way.
+        axes: The names and coordinates of a labelled source.
     """
 
     table: pd.DataFrame
@@ -37,15 +39,25 @@ class Run(Result):
     notes: tuple[str, ...] = ()
     recipe: dict[str, Any] = field(default_factory=dict)
     darkroom: Darkroom | None = None
+    axes: Axes | None = None
 
     @property
     def used(self) -> Array:
         """The shots that were not set aside."""
         return np.asarray(self.table["set_aside"] == "")
 
+    def rows(self) -> list[dict[str, Any]]:
+        return [{str(name): value for name, value in row.items()} for row in self.table.to_dict("records")]
+
+    def labelled(self) -> Axes:
+        """The images' axes, with the files and the parameters along that of the shots."""
+        return replace(
+            self.axes or Axes(("shot", "row", "column")), samples=self.table[["file", *self.parameters]]
+        )
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Shots:
+class Shots(Labelled):
     """What `eigenshot.load` returns: the images as a block source, and their `run`."""
 
     blocks: Blocks
@@ -53,7 +65,10 @@ class Shots:
 
     @property
     def images(self) -> Array:
-        """`(shots, rows, columns)` in float32. Finite, but for NaN where a shot gave no image at all."""
+        """`(shots, rows, columns)` in float32. Finite, but for NaN where a shot gave no image at all.
+
+        For a run that is streamed, this reads it all into memory.
+        """
         return self.blocks.gather()
 
     @property
@@ -71,9 +86,6 @@ class Shots:
     @property
     def notes(self) -> tuple[str, ...]:
         return self.run.notes
-
-    def rows(self) -> list[dict[str, Any]]:
-        return [{str(name): value for name, value in row.items()} for row in self.table.to_dict("records")]
 
     def __len__(self) -> int:
         return len(self.table)

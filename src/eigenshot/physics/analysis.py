@@ -1,7 +1,7 @@
 """The main job: what varied between the shots, and what drove it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from eigenshot.physics.causes.drivers import find_drivers
 from eigenshot.physics.causes.modes import name_modes
 from eigenshot.physics.causes.oscillations import fit_oscillations, partners
 from eigenshot.physics.causes.parameters import parameters_of
-from eigenshot.physics.causes.residuals import COARSE_PIXELS, binned_view, misfits, repeatability, residuals
+from eigenshot.physics.causes.residuals import misfits_and_repeatability
 from eigenshot.progress import announce
 from eigenshot.result import Result
 from eigenshot.separation.decomposition import Decomposition
@@ -127,7 +127,7 @@ def analyse(
 ) -> Analysis:
     """All that follows from the shots' principal components. The modes keep the order of those in `after`."""
     announce("Finding the independent components")
-    samples, run = shots.blocks.samples, shots.run
+    samples, run, pca = shots.blocks.samples, shots.run, replace(pca, axes=shots.run.labelled())
     count = (
         len(pca.variances) if all_independent else np.clip(samples // SHOTS_A_COMPONENT, 2, MOST_INDEPENDENT)
     )
@@ -143,15 +143,14 @@ def analyse(
     oscillations = fit_oscillations(weights, drivers, parameters)
 
     announce("Testing their stability")
-    view = binned_view(pca.mean.shape, COARSE_PIXELS)
-    left = residuals(shots.blocks, modes, weights, view)
+    misfits, repeatability = misfits_and_repeatability(shots.blocks, modes, weights)
     return Analysis(
         modes=modes,
         mode_table=table.assign(
-            stability=repeatability(left, modes, weights, view),
+            stability=repeatability,
             partner=partners(weights, primary, oscillations),
         ),
-        misfits=shots.blocks.spread(misfits(left)),
+        misfits=shots.blocks.spread(misfits),
         run=run,
         shots=shots,
         pca=pca,

@@ -8,7 +8,7 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.physics.analysis import Analysis, InModes
-from eigenshot.physics.causes.residuals import COARSE_PIXELS, binned_view, misfits, residuals
+from eigenshot.physics.causes.residuals import misfits
 
 MARGIN = 1.4  # over the worst that the basis left of its own shots
 FURTHEST = 6  # standard deviations of a weight
@@ -36,16 +36,14 @@ class Measurement(InModes):
 
 
 def measure_in(analysis: Analysis, shots: Shots) -> Measurement:
-    basis, used = analysis.modes, shots.run.used
+    basis = analysis.modes
     if shots.mask.shape != basis.mean.shape:
         raise EigenshotError(
             f"the new images have shape {shots.mask.shape} and the saved ones {basis.mean.shape}: give shots of the same camera"
         )
-    weights = basis.project(shots.images).astype(float)
-    weights[~used] = np.nan
-    left = shots.blocks.spread(
-        misfits(residuals(shots.blocks, basis, weights[used], binned_view(basis.mean.shape, COARSE_PIXELS)))
-    )
+    weights = basis.weights_of(shots.blocks).astype(float)
+    left = shots.blocks.spread(misfits(shots.blocks, basis, weights)[0])
+    weights = shots.blocks.spread(weights)
     # A basis fits its own shots better than new ones, by the share of them that it has components.
     fitted = (len(basis.variances) + 1) / basis.used.sum()
     usual = np.nanquantile(analysis.misfits, 0.98, axis=0) * np.sqrt((1 + fitted) / max(1 - fitted, 0.05))

@@ -14,7 +14,7 @@ from eigenshot.reading.files import Listing, is_shot_file, listing_of, stamp
 from eigenshot.reading.layout import Shot
 from eigenshot.reading.names import MOST_FRAMES, claimed_role
 from eigenshot.reading.plan import Plan
-from eigenshot.reading.stacks import Stacks, read_stacks, shot_names
+from eigenshot.reading.stacks import Stacks, read_stacks
 
 EXAMPLES = 3  # shots whose files stay in each listing, to show how later ones are grouped
 QUIET = 0.02  # seconds that a file must have been left alone
@@ -84,7 +84,7 @@ class Arrivals:
             if not (plan := self._plan(folder)):
                 continue
             wanted: set[Path] = set()
-            for index, name in enumerate(shot_names(plan)):
+            for index, name in enumerate(plan.names):
                 files = {address.path for address in plan.shots[index].values()}
                 if files & self._pending[folder] and (name not in self.taken or name in again):
                     if stacks := self._read(plan, index, name):
@@ -147,7 +147,7 @@ class Arrivals:
             time.sleep(QUIET)
         # A plan of this shot alone keeps the cost from growing with the queue, unless its file has several.
         own = plan if name.endswith("]") else replace(plan, shots=[shot])
-        stacks = read_stacks(own, chosen=np.array([index if own is plan else 0]))
+        stacks = read_stacks(own, rows=np.array([index if own is plan else 0]))
         problem = stacks.problems[0]
         if not problem and not all(
             stacks.frames[role][0, -1].any() for role in ("atoms", "probe") if "probe" in stacks.frames

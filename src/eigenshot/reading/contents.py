@@ -8,9 +8,12 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
+from eigenshot.separation.stored import Stored
 
 LARGEST_FRAME = 2**28  # pixels: 16,384 × 16,384, well above any camera
-LARGEST_FILE = 2**33  # values
+LARGEST_FILE = 2**33  # values, of a file that is read whole
+LONGEST_STACK = 2**22  # frames, of one that is not
+LARGE_STACK = 2**24  # bytes: a larger one is left in its file until its frames are wanted
 SMALLEST_SIDE = 8  # a narrower matrix is a table
 
 
@@ -21,7 +24,7 @@ class Contents:
     A file's only image has the name "". A parameter is one value, or one for each frame of the stacks.
     """
 
-    images: dict[str, Array]
+    images: dict[str, Array | Stored]
     parameters: dict[str, object] = field(default_factory=dict)
     cameras: tuple[str, ...] = ()  # if there are any, each image's name starts with its camera's
     failed: tuple[str, ...] = ()  # the cameras that the control system marked so
@@ -29,10 +32,13 @@ class Contents:
     @classmethod
     def of(cls, variables: Iterable[tuple[str, object]]) -> "Contents":
         """Sort a container's named values into images and parameters. Images of lesser sizes are previews."""
-        images: dict[str, Array] = {}
+        images: dict[str, Array | Stored] = {}
         parameters: dict[str, object] = {}
         for name, value in variables:
             if isinstance(value, list) and len(set(map(np.shape, value))) > 1:
+                continue
+            if isinstance(value, Stored):
+                images |= _by_frame(name, value)
                 continue
             array = np.squeeze(
                 np.asarray(value.decode(errors="replace") if isinstance(value, bytes) else value)
@@ -40,10 +46,7 @@ class Contents:
             if array.ndim <= 1 and array.dtype.kind in "biufU":
                 parameters[name] = array if array.ndim else array.item()
             elif array.dtype.kind in "biuf" and array.ndim <= 4 and min(array.shape[-2:]) >= SMALLEST_SIDE:
-                frames = (
-                    enumerate(array.swapaxes(0, 1)) if array.ndim == 4 else ()
-                )  # (shots, frames, rows, columns)
-                images |= {f"frame {index}": stack for index, stack in frames} or {name: array}
+                images |= _by_frame(name, array)
         largest = max((image.shape[-2:] for image in images.values()), key=prod, default=None)
         return cls(
             _lone_unnamed({name: image for name, image in images.items() if image.shape[-2:] == largest}),
@@ -69,7 +72,29 @@ class Contents:
         return Contents(_lone_unnamed(own), self.parameters)
 
 
-def _lone_unnamed(images: dict[str, Array]) -> dict[str, Array]:
+def _by_frame(name: str, image: Array | Stored) -> dict[str, Array | Stored]:
+    """Four axes are (shots, frames, rows, columns)."""
+    if image.ndim < 4:
+        return {name: image}
+    return {
+        f"frame {index}": image.frame(index) if isinstance(image, Stored) else image[:, index]
+        for index in range(image.shape[1])
+    }
+
+
+def is_large_stack(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Whether an array is best left in its file."""
+    return (
+        len(shape) in (3, 4)
+        and dtype.kind in "biuf"
+        and 1 < shape[0] <= LONGEST_STACK
+        and min(shape[-2:]) >= SMALLEST_SIDE
+        and prod(shape[1:]) <= LARGEST_FRAME
+        and prod(shape) * dtype.itemsize > LARGE_STACK
+    )
+
+
+def _lone_unnamed(images: dict[str, Array | Stored]) -> dict[str, Array | Stored]:
     return {"": images.popitem()[1]} if len(images) == 1 else images
 
 

@@ -1,6 +1,6 @@
 """What the counts say: which frames are dark, and which hold the atoms' shadow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -28,6 +28,11 @@ def bin_factor(shape: tuple[int, ...], pixels: int) -> int:
     """The binning that leaves about so many pixels, and at least 8 on a side."""
     rows, columns = shape[-2:]
     return max(1, min(round(np.sqrt(rows * columns / pixels)), min(rows, columns) // 8))
+
+
+def too_low_for_counts(frames: Iterable[Array]) -> bool:
+    """No camera counts so low: these are optical densities."""
+    return all(np.nanmax(frame, initial=0) < 20 for frame in frames)
 
 
 def robust_spread(values: Array) -> float:

@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.formats import SUFFIXES
+from eigenshot.reading.formats import SUFFIXES, is_zarr
 from eigenshot.reading.formats.text import ROW
 
 PREVIEW = re.compile(r"thumb|preview|screenshot|contact.sheet", re.IGNORECASE)
@@ -41,15 +41,15 @@ def list_files(
     """The image files of a folder, a glob, a file or a list of files."""
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser().absolute()
-        if path.is_dir():
+        if path.is_dir() and not is_zarr(path):
             return _folder(path, any_suffix)
         matches = [path] if path.exists() else [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-        files = [match for match in matches if match.is_file()]
+        files = [match for match in matches if match.is_file() or is_zarr(match)]
         if not files:
             raise EigenshotError(f"{source} is no file or folder, and matches none: check the path")
     else:
         files = [Path(file).expanduser().absolute() for file in source]
-        if missing := [file for file in files if not file.is_file()]:
+        if missing := [file for file in files if not (file.is_file() or is_zarr(file))]:
             raise EigenshotError(f"{missing[0]} is not a file: check the list")
     return Listing(Path(os.path.commonpath([file.parent for file in files])), _ordered(set(files)), [])
 
@@ -76,7 +76,9 @@ def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
         entries = [e for e in os.scandir(folder) if not e.name.startswith(".") and e.name not in OWN_OUTPUT]
     except OSError as error:
         raise EigenshotError(f"{folder} can't be listed: {error.strerror}") from error
-    return [Path(e) for e in entries if e.is_file()], [Path(e) for e in entries if e.is_dir()]
+    folders = [entry for entry in entries if entry.is_dir() and not entry.name.lower().endswith(".zarr")]
+    files = [entry for entry in entries if entry.is_file() or entry.name.lower().endswith(".zarr")]
+    return list(map(Path, files)), list(map(Path, folders))
 
 
 def is_shot_file(relative: Path, any_suffix: bool) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,9 +15,10 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.reading import names
 from eigenshot.reading.contents import Contents
-from eigenshot.reading.counts import Evidence
+from eigenshot.reading.counts import Evidence, too_low_for_counts
 from eigenshot.reading.files import Listing, natural
 from eigenshot.reading.names import MOST_FRAMES, Bundle, position
+from eigenshot.separation.stored import Stored
 from eigenshot.separation.threads import each
 
 WHOLE_FRAME = slice(None), slice(None)
@@ -25,7 +27,7 @@ SAMPLED_SHOTS = 8  # that guesses are checked against
 Read: TypeAlias = Callable[[Path], Contents]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Address:
     """One frame."""
 
@@ -34,20 +36,28 @@ class Address:
     page: int | None = None
     region: tuple[slice, slice] = WHOLE_FRAME
 
-    def fetch(self, contents: Contents) -> Array:
+    def fetch(self, contents: Contents, *, later: bool = False) -> Array:
+        """With `later`, a frame that is still in its file is not read: zeros of its shape and type stand in."""
         image = contents.images.get(self.image)
         if image is None or image.ndim != 2 + (self.page is not None) or (self.page or 0) >= len(image):
             raise EigenshotError(f"{self.path.name} does not hold the same frames as the other files")
+        if later and isinstance(image, Stored):
+            return np.broadcast_to(image.dtype.type(0), image.shape[1:])[self.region]
         return (image if self.page is None else image[self.page])[self.region]
 
 
 Shot: TypeAlias = dict[str, Address]  # by label, and later by role
 
 
-def fetch(shot: Shot, read: Read) -> tuple[dict[str, Array], dict[Path, Contents]]:
+def lead_of(shot: Shot) -> Address:
+    """The frame that the shot is named after."""
+    return shot.get("atoms") or next(iter(shot.values()))
+
+
+def fetch(shot: Shot, read: Read, *, later: bool = False) -> tuple[dict[str, Array], dict[Path, Contents]]:
     """A shot's frames, and the contents of its files. Each is read once."""
     files = {path: read(path) for path in dict.fromkeys(address.path for address in shot.values())}
-    return {label: address.fetch(files[address.path]) for label, address in shot.items()}, files
+    return {label: address.fetch(files[address.path], later=later) for label, address in shot.items()}, files
 
 
 def labels_of(shots: Iterable[Mapping[str, object]]) -> list[str]:
@@ -203,8 +213,12 @@ def _periodic(
             shots[shot][position(place)] = address
         return list(shots.values())
 
+    if least_period == 1 or _densities(
+        [{"": address} for address in islice(row.values(), MOST_FRAMES)], read
+    ):
+        return cut(max(1, least_period))
     plain = None
-    for period in range(max(2, least_period), min(MOST_FRAMES, len(row)) + 1) if least_period != 1 else []:
+    for period in range(max(2, least_period), min(MOST_FRAMES, len(row)) + 1):
         evidence = _raw(cut(period), read) if len(row) == period or len(row) >= 2 * period else None
         if evidence and evidence.dark:
             # If the row does not come out even, its first files may be missing: darks come last.
@@ -216,13 +230,19 @@ def _periodic(
     return cut(plain or max(1, least_period))
 
 
+def _densities(shots: Sequence[Shot], read: Read) -> bool:
+    with suppress(EigenshotError):
+        return too_low_for_counts(fetch(shot, read)[0][""] for shot in shots)
+    return False
+
+
 def _raw(shots: Sequence[Shot], read: Read) -> Evidence | None:
     """The evidence, if it shows that these groups are shots of raw frames."""
     try:
         frames = sample(shots, read)
     except EigenshotError:
         return None
-    if len(frames[0]) < 2 or max(np.nanmax(frame, initial=0) for frame in frames[0].values()) < 20:
-        return None  # no camera counts so low: these are optical densities
+    if len(frames[0]) < 2 or too_low_for_counts(frames[0].values()):
+        return None
     evidence = Evidence.of(frames)
     return evidence if evidence.look_like_shots() else None

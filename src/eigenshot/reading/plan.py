@@ -1,8 +1,10 @@
 """Settle, from a few files only, where the frames of every shot are and which role each has."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,14 +15,14 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading import names
-from eigenshot.reading.contents import Contents
-from eigenshot.reading.counts import CLEAR_SHADOW, Evidence
-from eigenshot.reading.files import Listing, stamp
-from eigenshot.reading.formats import read_file
-from eigenshot.reading.layout import Address, Read, Shot, arrange, labels_of, sample
+from eigenshot.reading.cache import Cache
+from eigenshot.reading.counts import CLEAR_SHADOW, Evidence, too_low_for_counts
+from eigenshot.reading.files import Listing
+from eigenshot.reading.layout import Address, Read, Shot, arrange, labels_of, lead_of, sample
+from eigenshot.reading.name_parameters import parameters_in
 from eigenshot.reading.roles import guess_roles
-
-CACHED_FILES = 64  # enough that the files sampled for the guess are not read twice
+from eigenshot.separation.resources import Resources
+from eigenshot.separation.streams import chunk_shape
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,25 @@ class Plan:
     notes: list[str]
     read: Read
     group: Callable[[Listing], list[Shot]]
+    chunk: int  # shots that are stored together
+
+    @cached_property
+    def names(self) -> Array:
+        """Each shot's atoms file, with the place in it if the file has several shots."""
+        leads = list(map(lead_of, self.shots))
+        shots_in = Counter(lead.path for lead in leads)
+        files = {path: self.listing.name(path) for path in shots_in}
+        places = (lead.image if lead.page is None else lead.page for lead in leads)
+        found = [
+            files[lead.path] + f"[{place}]" * (shots_in[lead.path] > 1)
+            for lead, place in zip(leads, places, strict=True)
+        ]
+        return np.array(found, object)
+
+    @cached_property
+    def in_names(self) -> dict[str, Array]:
+        """The parameters that the names hold."""
+        return {name: np.array(values) for name, values in parameters_in(list(self.names)).items()}
 
     def extended(self, listing: Listing) -> "Plan":
         """The same layout and roles, for a listing with further files."""
@@ -45,13 +66,10 @@ def make_plan(
     frames: Mapping[str, Any],
     reader: Callable[[Path], ArrayLike] | None,
     camera: str | None,
+    resources: Resources,
 ) -> Plan:
     """`frames` is the user's word on where the roles are. Without it they are guessed."""
-    cached = lru_cache(CACHED_FILES)(lambda path, _: read_file(path, reader, camera))
-
-    def read(path: Path) -> Contents:
-        return cached(path, stamp(path))
-
+    read = Cache(reader, camera, resources)
     if "dark" not in frames and (dark := names.lone_dark([listing.name(path) for path in listing.files])):
         frames = {**frames, "dark": {"file": dark}}
     tables = {role: where for role, where in frames.items() if isinstance(where, Mapping)}
@@ -115,8 +133,11 @@ def make_plan(
     placed = {address.path for shot in shots for address in shot.values()} | set(shared.values())
     if left := [listing.name(path) for path in listing.files if path not in placed]:
         notes.append(f"Image files that belong to no shot: {len(left)}, such as {left[0]}.")
+    chunk = 1
+    with suppress(EigenshotError, KeyError):  # the first shot may be a broken one
+        chunk = chunk_shape(read((lead := lead_of(planned[0])).path).images[lead.image])[0]
     return Plan(
-        listing, planned, shape, dtypes, notes, read, lambda more: by_role(arranged(more, len(labels)))
+        listing, planned, shape, dtypes, notes, read, lambda more: by_role(arranged(more, len(labels))), chunk
     )
 
 
@@ -144,7 +165,7 @@ def _refuse_strips(images: list[Array]) -> None:
     """Raw frames that lie side by side in one image must not pass for a finished image."""
     for count, (axis, name) in product((3, 2), enumerate(("rows", "columns"))):
         size = images[0].shape[axis] // count
-        if images[0].shape[axis] % count or size < 16 or np.nanmax(images[0]) < 20:
+        if images[0].shape[axis] % count or size < 16 or too_low_for_counts(images[:1]):
             continue
         evidence = Evidence.of(
             [{str(i): strip for i, strip in enumerate(np.split(image, count, axis))} for image in images]

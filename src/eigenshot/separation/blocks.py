@@ -1,17 +1,31 @@
-"""Where blocks come from: a samples × features matrix, read a cache-sized piece at a time."""
+"""Where blocks come from: a samples × features matrix that is held in memory, or streamed past it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
-from eigenshot.errors import EigenshotError
+from eigenshot.separation.devices import (
+    Tensor,
+    beside,
+    dtype_of,
+    example_on,
+    on_host,
+)
+from eigenshot.separation.resources import Resources
+from eigenshot.separation.streams import WHOLE, Tally
+from eigenshot.separation.threads import each
 
 BLOCK_SIZE = 2**18  # numbers in a block: 1 MB of float32, which stays in a core's cache
+
+Kernel: TypeAlias = Callable[["Held", slice], Tally]
 
 
 def spans(length: int, breadth: int, size: int = BLOCK_SIZE) -> list[slice]:
@@ -20,64 +34,129 @@ def spans(length: int, breadth: int, size: int = BLOCK_SIZE) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
-@dataclass(frozen=True, eq=False)
-class Blocks:
-    """Samples of any shape, seen as a matrix. Only the samples marked in `used` take part.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Blocks(ABC):
+    """Samples of any shape, seen as a matrix. Only the samples marked in `used` take part."""
 
-    `order` has each sample's row of the matrix, where that is a buffer which is written round and round.
-    """
-
-    matrix: Array
     sample_shape: tuple[int, ...]
     used: Array | None = None
-    order: Array | None = None
-
-    @classmethod
-    def of(cls, data: ArrayLike, used: Array | None = None) -> Blocks:
-        """Wrap an array whose samples lie along axis 0."""
-        array = as_numbers(data, "data")
-        if array.ndim < 2 or array.size == 0:
-            raise EigenshotError(
-                f"data has shape {array.shape}: give (shots, rows, columns) or (samples, channels)"
-            )
-        matrix = array.reshape(len(array), prod(array.shape[1:]))
-        return cls(matrix, array.shape[1:], None if used is None or used.all() else used)
+    resources: Resources = field(default=Resources())
 
     @property
-    def samples(self) -> int:
-        return (
-            len(self.matrix if self.order is None else self.order)
-            if self.used is None
-            else int(self.used.sum())
-        )
+    @abstractmethod
+    def samples(self) -> int: ...
 
     @property
     def features(self) -> int:
-        return int(self.matrix.shape[1])
+        return prod(self.sample_shape)
 
     @property
     def wide(self) -> bool:
         return self.samples <= self.features
 
     @property
+    @abstractmethod
     def precision(self) -> np.dtype:
         """The smallest floating type that holds the data exactly."""
-        return np.result_type(self.matrix.dtype, np.float32)
 
-    def read(self, samples: slice = slice(None), features: slice = slice(None)) -> Array:
-        """A block, which may be a view of the user's array: never write to it."""
-        rows = samples if self.used is None else np.flatnonzero(self.used)[samples]
-        return self.matrix[rows if self.order is None else self.order[rows], features]
+    @abstractmethod
+    def sweep(self, kernel: Kernel) -> Tally:
+        """One pass: the sum of `kernel(tile, samples)` over tiles of whole samples."""
 
+    @abstractmethod
+    def sweep_across(self, kernel: Kernel) -> Tally:
+        """The sum of `kernel(tile, features)` over tiles that have some features of all samples."""
+
+    @property
+    def passes_across(self) -> int:
+        """How often `sweep_across` reads the data."""
+        return 1
+
+    @abstractmethod
+    def accelerated(self) -> Blocks:
+        """With the tiles on the device that the resources name."""
+
+    @abstractmethod
     def gather(self) -> Array:
         """All samples, used or not, as one array."""
-        return (self.matrix if self.order is None else self.matrix[self.order]).reshape(
-            -1, *self.sample_shape
+
+    def mapped(self, function: Callable[..., Array], *alongside: Array) -> Array:
+        """`function` of the used samples, a few at a time, and of their rows in `alongside`. It gives a row for each."""
+        return np.concatenate(self.sweep(partial(_mapped, function, alongside))[0])
+
+    def shrunk(self, function: Callable[[Array], Array]) -> Blocks:
+        """The used samples, made smaller by `function`. They are held in memory if they then fit."""
+        samples = self.mapped(function)
+        return Held(
+            samples.reshape(len(samples), -1), sample_shape=samples.shape[1:], resources=self.resources
         )
+
+    def every(self, step: int) -> Array:
+        """Every so many of the used samples."""
+        chosen = np.arange(self.samples) % step == 0
+        return replace(self, used=chosen if self.used is None else self.spread(chosen) == 1).mapped(np.array)
 
     def spread(self, values: Array) -> Array:
         """Values of the used samples, with rows of NaN put in for the others."""
         return values if self.used is None else spread(values, self.used)
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Blocks):
+    """In memory, or on a device.
+
+    `order` has each sample's row of the matrix, where that is a buffer which is written round and round.
+    """
+
+    matrix: Tensor
+    order: Array | None = None
+
+    @cached_property
+    def _rows(self) -> Array | None:
+        if self.used is None:
+            return self.order
+        return np.flatnonzero(self.used) if self.order is None else self.order[self.used]
+
+    @property
+    def samples(self) -> int:
+        return int(self.matrix.shape[0]) if self._rows is None else len(self._rows)
+
+    @property
+    def on_host(self) -> bool:
+        return isinstance(self.matrix, np.ndarray)
+
+    @cached_property
+    def precision(self) -> np.dtype:
+        return np.result_type(dtype_of(self.matrix), np.float32)
+
+    def read(self, samples: slice = WHOLE, features: slice = WHOLE) -> Tensor:
+        """A block, which may be a view of the user's array: never write to it."""
+        return self.matrix[samples if self._rows is None else self._rows[samples], features]
+
+    def sweep(self, kernel: Kernel) -> Tally:
+        return kernel(self, slice(0, self.samples))
+
+    def sweep_across(self, kernel: Kernel) -> Tally:
+        return kernel(self, slice(0, self.features))
+
+    def accelerated(self) -> Held:
+        if self.resources.device is None:
+            return self
+        example = example_on(self.resources.device)
+        matrix = beside(on_host(self.read()).astype(self.precision, copy=False), example)
+        return Held(matrix, sample_shape=self.sample_shape, resources=replace(self.resources, device=None))
+
+    def gather(self) -> Array:
+        matrix = on_host(self.matrix)
+        return (matrix if self.order is None else matrix[self.order]).reshape(-1, *self.sample_shape)
+
+
+def _mapped(function: Callable[..., Array], alongside: tuple[Array, ...], tile: Held, rows: slice) -> Tally:
+    def kernel(piece: slice) -> Array:
+        samples = on_host(tile.read(piece)).reshape(-1, *tile.sample_shape)
+        return function(samples, *(values[rows][piece] for values in alongside))
+
+    return (each(kernel, spans(tile.samples, tile.features)),)
 
 
 def spread(values: Array, used: Array) -> Array:
@@ -85,15 +164,3 @@ def spread(values: Array, used: Array) -> Array:
     full = np.full((len(used), *values.shape[1:]), np.nan, np.result_type(values, np.float32))
     full[used] = values
     return full
-
-
-def as_numbers(data: ArrayLike, name: str) -> Array:
-    """An array of numbers, without a copy where the input is one."""
-    try:
-        array = np.ma.array(data, float).filled(np.nan) if hasattr(data, "filled") else np.asarray(data)
-    except ValueError as error:
-        raise EigenshotError(f"{name} holds samples of different shapes: crop them to one shape") from error
-    if array.dtype.kind not in "biufc":
-        given = type(data).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
-        raise EigenshotError(f"{name} must be an array of numbers, not {given}: es.load reads files")
-    return array

@@ -7,22 +7,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.separation.devices import Tensor, beside, dtype_of, namespace
 
 
-def _shapes(y: Array, axis: Array) -> Array:
+def _shapes(y: Tensor, axis: Tensor) -> Tensor:
     """Shapes for Gaussian, ring-like, fourfold, peaked and line-like densities, `(k, shapes, samples)`."""
-    power = y.real**2 + y.imag**2
-    tame = y / np.sqrt(1 + power / 9)  # so that outliers don't rule the cubes
-    along = y * axis.conj()
+    xp = namespace(y)
+    power = xp.real(y) ** 2 + xp.imag(y) ** 2
+    tame = y / xp.sqrt(1 + power / 9)  # so that outliers don't rule the cubes
+    along = y * xp.conj(axis)
     shapes = [
         y,
-        y.conj(),
+        xp.conj(y),
         tame * abs(tame) ** 2,
-        tame.conj() ** 3,
-        y / np.sqrt(0.01 + power),
+        xp.conj(tame) ** 3,
+        y / xp.sqrt(0.01 + power),
         y / (0.03 + power),
+        axis * xp.tanh(3 * xp.real(along)),
+        1j * axis * xp.tanh(6 * xp.imag(along)),
     ]
-    return np.stack([*shapes, axis * np.tanh(3 * along.real), 1j * axis * np.tanh(6 * along.imag)], axis=1)
+    return xp.stack(shapes, axis=1)
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,11 @@ class ComplexScores:
     twist: Array
     pseudo: Array
 
-    def __call__(self, sources: Array) -> Array:
-        return np.asarray(
-            self.amounts[:, None].astype(sources.dtype) @ _shapes(sources, self.axis.astype(sources.dtype))
-        )[:, 0]
+    def __call__(self, sources: Tensor) -> Tensor:
+        amounts, axis = (
+            beside(each.astype(dtype_of(sources)), sources) for each in (self.amounts, self.axis)
+        )
+        return (amounts[:, None, :] @ _shapes(sources, axis))[:, 0, :]
 
     @classmethod
     def fitted(cls, sources: Array) -> ComplexScores:

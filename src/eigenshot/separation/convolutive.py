@@ -11,7 +11,8 @@ from scipy import fft
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result
-from eigenshot.separation.blocks import Blocks, as_numbers, spans
+from eigenshot.separation.blocks import spans
+from eigenshot.separation.intake import as_numbers, blocks_of
 from eigenshot.separation.kernels import Centred
 from eigenshot.separation.threads import each, one_blas_thread
 
@@ -19,9 +20,8 @@ FEWEST_FRAMES = 16
 ROUNDING = 2e-6  # of sums in single precision
 MOST_CHANNELS = 32
 BLOCK = 2**15  # numbers transformed at once
-WARM_STEPS = (
-    4  # with a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better
-)
+# With a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better.
+WARM_STEPS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -113,7 +113,7 @@ def _outer_products(data: Array, frame: int) -> tuple[Array, Array]:
 
     The method needs nothing else, and its sums over frames and frequencies become matrix products.
     """
-    moments = Centred.of(Blocks.of(data), gram=False)
+    moments = Centred.of(blocks_of(data), gram=False)
     scale = np.sqrt(np.where(moments.variance > 0, moments.variance, 1), dtype=float)
     channels = data.shape[1]
     windows = sliding_window_view(data, frame, axis=0)[:: frame // 2]

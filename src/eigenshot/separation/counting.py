@@ -7,6 +7,7 @@ import numpy as np
 from eigenshot.arrays import Array
 
 ROUNDING = 1e-13  # eigenvalues this far below the largest are zero but for rounding
+FAR_ABOVE = 1.5  # times an eigenvalue at the top of the noise
 FEWEST_FOR_A_BULK = 16  # channels needed before the noise eigenvalues show their distribution
 
 
@@ -74,6 +75,23 @@ def count_above_bulk(variances: Array, long_side: int) -> tuple[int, float]:
         if not count or variances[count - 1] > min(surely, max(edge, noise[0] + 4 * _edge_spacing(noise))):
             return count, float(max(min(edge, surely), noise[0]))
         count -= 1
+
+
+def count_leading(values: Array, residuals: Array, total: float, short: int, long: int) -> tuple[int, float]:
+    """The count and the noise's edge from the top of a spectrum, whose sum is `total`, as Lanczos finds it.
+
+    The top of the noise is crowded. A source stands clear of the values below by more than their spacing and
+    its own doubt, or lies far above them all. The last six values are never counted.
+    """
+    if (rank := numerical_rank(values)) < len(values):
+        return min(rank, len(values) - 6), 0.0  # free of noise
+    for count in range(len(values) - 6, 0, -1):
+        value, noise = values[count - 1], values[count:]
+        white = (total - values[:count].sum()) / (short - count) * white_edge(short - count, long)
+        edge = noise[0] + max(4 * _edge_spacing(noise), residuals[count - 1])
+        if value > white and value > min(edge, FAR_ABOVE * values[-1]):
+            return count, float(max(noise[0], min(white, value)))
+    return 0, float(values[0] + residuals[0])
 
 
 def _robust_edge(spectrum: Array, long_side: int) -> float:

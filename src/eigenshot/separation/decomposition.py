@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
+from eigenshot.axes import Axes
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result
-from eigenshot.separation.blocks import as_numbers, spans
+from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.intake import as_array, as_numbers, blocks_of
+from eigenshot.separation.products import weighed
 from eigenshot.separation.threads import each
 
 
@@ -35,7 +37,9 @@ class Decomposition(Result):
             their sum means something.
         components_error: Standard errors of the components, from the method "likelihood".
         spatial: The components' pixels are independent, in place of their weights.
+        error_bound: On the variances' relative error, where they were found by iteration. Else 0.
         converged: False if the iteration ran out of steps.
+        axes: The names and coordinates of labelled data, for `to_xarray`.
     """
 
     method: str
@@ -51,7 +55,9 @@ class Decomposition(Result):
     unresolved: Array
     components_error: Array | None = None
     spatial: bool = False
+    error_bound: float = 0.0
     converged: bool = True
+    axes: Axes | None = None
 
     @property
     def used(self) -> Array:
@@ -65,15 +71,18 @@ class Decomposition(Result):
 
     def project(self, new: ArrayLike) -> Array:
         """The weights of new samples, `(samples, k)`, or of one sample, `(k,)`."""
-        samples = as_numbers(new, "new")
-        shape, size = self.mean.shape, prod(self.mean.shape)
-        if shape not in (samples.shape, samples.shape[1:]):
+        samples, shape = as_array(new, "new"), self.mean.shape
+        if tuple(samples.shape) == shape:
+            return self.project(as_numbers(samples, "new")[None])[0]  # type: ignore[no-any-return]
+        if tuple(samples.shape[1:]) != shape:
             raise EigenshotError(
-                f"new has shape {samples.shape}: give samples of shape {shape}, as in the fit"
+                f"new has shape {tuple(samples.shape)}: give samples of shape {shape}, as in the fit"
             )
-        flat, mean, filters = samples.reshape(-1, size), self.mean.ravel(), self.filters.reshape(-1, size)
-        weights = np.vstack(each(lambda piece: (flat[piece] - mean) @ filters.T, spans(len(flat), size)))
-        return weights[0] if samples.shape == shape else weights
+        return self.weights_of(blocks_of(samples))
+
+    def weights_of(self, blocks: Blocks) -> Array:
+        """Those of the used samples."""
+        return weighed(blocks, self.filters.reshape(-1, blocks.features), self.mean.ravel()).T
 
     def reconstruct(
         self, keep: int | Sequence[int] | Array | None = None, *, weights: Array | None = None

@@ -1,77 +1,163 @@
-"""Leading eigenvectors of M·Mᴴ: all at once from the Gram matrix, or a few by block Lanczos."""
+"""The spectrum of M·Mᴴ: all of it from the Gram matrix, or its top at a cost that is linear in the data."""
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.separation.blocks import Blocks
+from eigenshot.separation.blocks import Blocks, Held
+from eigenshot.separation.counting import count_leading
+from eigenshot.separation.devices import Tensor, on_host
+from eigenshot.separation.hermitian import descending
 from eigenshot.separation.kernels import Centred
+from eigenshot.separation.lanczos import Ritz, lanczos
+from eigenshot.separation.products import Turned
 
+LARGEST_GRAM = 2500  # rows: past it, the cost would grow with the square of the shots
+GRAM_BYTES = 48  # for each entry: the sums of two threads, and the eigenvectors with their workspace
+MOST_PASSES_ACROSS = 8  # that streamed data is read for its Gram matrix
 SPARE_VECTORS = 6  # carried beside the wanted ones, so that close eigenvalues don't stall Lanczos
-TOLERANCE = 1e-5  # bound on each eigenvalue's relative error
+COUNTING_WIDTHS = (32, 96, 288)  # tried in turn, until the sources end within one
+COUNTING_PASSES = 4  # before a weak source is given up
+DEPTH = 10  # blocks of a Lanczos basis, where there is room
+MOST_PASSES = 20
+TOLERANCE = 1e-5  # bound on the relative error of a source's variance
+NOISE_TOLERANCE = 1e-2  # the same for a component in the noise, where it takes a Gram matrix to do better
 
 
-def descending(hermitian: Array) -> tuple[Array, Array]:
-    """Eigenvalues from the largest down, and eigenvectors as columns."""
-    values, vectors = np.linalg.eigh(hermitian)
-    return values[::-1].clip(0), vectors[:, ::-1]
+@dataclass(frozen=True)
+class Spectrum:
+    """Variances from the largest down, and their eigenvectors V as columns.
+
+    Where only the top is known, V has just the components that are kept, and `projection` is Vᴴ·M.
+    """
+
+    centred: Centred
+    variances: Array
+    vectors: Array
+    projection: Array | None = None
+    floor: float = np.nan
+    error_bound: float = 0.0
+    converged: bool = True
+
+    @classmethod
+    def of_gram(cls, centred: Centred, gram: Array) -> Spectrum:
+        values, vectors = descending(gram)
+        freedom = centred.blocks.samples - 1
+        return cls(centred, values[:freedom] / freedom, vectors)
 
 
-def solve(blocks: Blocks, count: int | None, *, double: bool) -> tuple[Centred, Array, Array, Array | None]:
-    """M, its variances and eigenvectors V, and Vᴴ·M if only the leading `count` were computed."""
-    freedom = blocks.samples - 1
-    if count and (passes := _affordable_passes(blocks, count + SPARE_VECTORS)) >= 6:
+def solve(blocks: Blocks, count: int | None, *, double: bool) -> Spectrum:
+    """With no `count`, at least as much as it takes to count the sources."""
+    if not gram_is_cheap(blocks, count):
+        return _top(blocks, count, double)
+    if (
+        count
+        and isinstance(blocks, Held)
+        and (passes := _affordable_passes(blocks, count + SPARE_VECTORS)) >= 6
+    ):
         centred = Centred.of(blocks, gram=False, double=double)
-        if found := _leading(centred, count, passes):
-            return centred, found[0] / freedom, found[1], found[2]
+        for ritz in islice(_passes(centred, count + SPARE_VECTORS), 1, passes):
+            if np.all(ritz.errors(count) < TOLERANCE * ritz.values[:count]):
+                return _kept(centred, ritz, count, np.nan, True)
+    short = min(blocks.samples, blocks.features)
+    blocks.resources.require(
+        GRAM_BYTES * short**2, f"the products of {short} samples", "ask for fewer components"
+    )
     centred = Centred.of(blocks, gram=True, double=double)
     assert centred.gram is not None
-    values, vectors = descending(centred.gram)
-    return centred, values[:freedom] / freedom, vectors, None
+    return Spectrum.of_gram(centred, centred.gram)
 
 
-def _affordable_passes(blocks: Blocks, width: int) -> int:
+def gram_is_cheap(blocks: Blocks, count: int | None) -> bool:
+    short = min(blocks.samples, blocks.features)
+    if short < 4 * ((count or COUNTING_WIDTHS[0]) + SPARE_VECTORS):  # Lanczos would span it all
+        return True
+    in_few_passes = not blocks.wide or blocks.passes_across <= MOST_PASSES_ACROSS
+    return short <= LARGEST_GRAM and in_few_passes and blocks.resources.fits(GRAM_BYTES * short**2, 2 / 3)
+
+
+def _affordable_passes(blocks: Held, width: int) -> int:
     """How many Lanczos passes cost as much as the Gram matrix and its eigenvectors."""
     short, long = sorted((blocks.samples, blocks.features))
     cost = 4 * max(width, 32)  # up to about 32 vectors, a pass is bound by memory and not arithmetic
-    return min(int(short * (1 + 30 * short / long) / cost), short // width - 1)
+    # The eigenvectors are found on the host, which a device outruns by far.
+    return min(int(short * (1 + (30 if blocks.on_host else 3000) * short / long) / cost), short // width - 1)
 
 
-def _leading(centred: Centred, count: int, passes: int) -> tuple[Array, Array, Array] | None:
-    """None if the eigenvalues lie too close together to be found in so few passes."""
-    width = count + SPARE_VECTORS
-    start = np.random.default_rng(0).standard_normal((centred.short, width))
-    *_, (_, start, _, _) = islice(_lanczos(centred.thinned(16), start), 4)
-    for values, vectors, residuals, project in islice(_lanczos(centred, start), 1, passes):
-        # A Ritz value errs by at most residual² over its gap to the rest of the spectrum.
-        gaps = values[:count] - values[count]
-        if np.all(residuals[:count] ** 2 < TOLERANCE * values[:count] * gaps):
-            return values[:count], vectors[:, :count], project(count)
-    return None
+def _top(blocks: Blocks, count: int | None, double: bool) -> Spectrum:
+    """The leading `count`, or else the sources."""
+    short, long = sorted((blocks.samples, blocks.features))
+    widths = [count + SPARE_VECTORS] if count is not None else _counting_widths(blocks, double)
+    centred = Centred.of(
+        blocks, gram=False, double=double, sketches=0 if isinstance(blocks, Held) else widths[0]
+    )
+    everything = float(centred.variance.sum(dtype=float)) * (blocks.samples - 1)
+    for width in widths:
+        for done, ritz in enumerate(islice(_passes(centred, width), MOST_PASSES), 1):
+            sources, floor = count_leading(ritz.values, ritz.residuals, everything, short, long)
+            kept = sources if count is None else count
+            if count is None and sources >= width - SPARE_VECTORS and width < widths[-1]:
+                break
+            allowed = np.where(np.arange(kept) < sources, TOLERANCE, NOISE_TOLERANCE) * ritz.values[:kept]
+            converged = np.all(ritz.errors(kept) <= allowed + _rounding(centred, ritz))
+            if done == MOST_PASSES or (converged and done >= (COUNTING_PASSES if count is None else 2)):
+                return _kept(centred, ritz, kept, floor, bool(converged))
+    raise AssertionError("the last width returns")
 
 
-def _lanczos(centred: Centred, start: Array) -> Iterator[tuple[Array, Array, Array, Callable[[int], Array]]]:
-    """After each pass: Ritz values, vectors V, residuals, and a function that gives rows of Vᴴ·M."""
-    width = start.shape[1]
-    basis = np.linalg.qr(start)[0]
-    products: list[Array] = []
-    projections: list[Array] = []
+def _counting_widths(blocks: Blocks, double: bool) -> list[int]:
+    """As wide as leaves room for the shortest basis and its temporaries."""
+    row = (blocks.features + blocks.samples) * blocks.precision.itemsize * (1 + double)
+    most = min(
+        blocks.resources.how_many(COUNTING_WIDTHS[-1], 5 * row, 3 / 4),
+        blocks.samples // 4,
+        blocks.features // 4,
+    )
+    return sorted({max(2 * SPARE_VECTORS, min(width, most)) for width in COUNTING_WIDTHS})
 
-    def project(count: int) -> Array:
-        parts = np.split(mixes[:, :count].conj().T.astype(centred.dtype), len(projections), axis=1)
-        return np.asarray(sum(map(np.matmul, parts, projections)))
 
-    while True:
-        projection, product = centred.there_and_back(basis[:, -width:])
-        projections.append(projection)
-        products.append(product)
-        image = np.hstack(products)
-        values, mixes = descending(basis.conj().T @ image)
-        vectors = basis @ mixes[:, :width]
-        residuals = np.linalg.norm(image @ mixes[:, :width] - vectors * values[:width], axis=0)
-        yield values, vectors, residuals, project
-        for _ in range(2):  # once is not enough when little of the product is new
-            product = np.linalg.qr(product - basis @ (basis.conj().T @ product))[0]
-        basis = np.hstack([basis, product])
+def _passes(centred: Centred, width: int) -> Iterator[Ritz]:
+    blocks = centred.blocks
+    size = width * sum(centred.shape) * centred.dtype.itemsize
+    blocks.resources.require(4 * size, f"{width} vectors of {blocks.features:,} values", "bin the images")
+    depth = max(2, min(blocks.resources.how_many(DEPTH + 3, size, 2 / 3) - 3, centred.shape[0] // width))
+    return lanczos(centred.there_and_back, _start(centred, width), depth)
+
+
+def _start(centred: Centred, width: int) -> Tensor:
+    if centred.sketch is not None and centred.sketch.shape[0] == width:
+        return on_host(centred.sketch).conj()
+    start = (
+        np.random.default_rng(0).standard_normal((width, centred.shape[0]), np.float32).astype(centred.dtype)
+    )
+    if not isinstance(centred.blocks, Held):
+        return start
+    if not centred.blocks.on_host:
+        return Turned.of(centred.blocks, None, centred.dtype).operand(start)
+    *_, likeness = islice(lanczos(partial(centred.there_and_back, step=16), start.copy(), 4), 4)
+    return likeness.filters(width) + start * (1e-3 / np.sqrt(start.shape[1])).astype(np.float32)
+
+
+def _rounding(centred: Centred, ritz: Ritz) -> float:
+    """No number of passes resolves a variance below this."""
+    return float(10 * np.finfo(centred.dtype).eps * ritz.values[0])
+
+
+def _kept(centred: Centred, ritz: Ritz, count: int, floor: float, converged: bool) -> Spectrum:
+    freedom = centred.blocks.samples - 1
+    errors = ritz.errors(count) / np.maximum(ritz.values[:count], _rounding(centred, ritz))
+    return Spectrum(
+        centred,
+        ritz.values / freedom,
+        on_host(ritz.filters(count)).conj().T,
+        on_host(ritz.projection(count)),
+        floor / freedom,
+        float(errors.max(initial=0)),
+        converged,
+    )

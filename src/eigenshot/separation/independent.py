@@ -10,14 +10,15 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.separation.blocks import spans, spread
 from eigenshot.separation.decomposition import Decomposition, orientation
-from eigenshot.separation.eigen import descending
+from eigenshot.separation.devices import example_on
 from eigenshot.separation.gaussianity import gaussian_sources
+from eigenshot.separation.hermitian import descending
 from eigenshot.separation.methods.auto import auto
 from eigenshot.separation.methods.fastica import fastica
 from eigenshot.separation.methods.likelihood import likelihood
 from eigenshot.separation.methods.pursuit import pursuit
 from eigenshot.separation.methods.spectral import spectral
-from eigenshot.separation.signals import Signals, Unmixing
+from eigenshot.separation.signals import Signals, Unmixing, normalised
 from eigenshot.separation.threads import each, one_blas_thread
 
 METHODS: dict[str, Callable[..., Unmixing]] = {
@@ -29,16 +30,20 @@ MOST_SOURCES = 1024
 
 @one_blas_thread()
 def independent_components(
-    white: Decomposition, method: str = "auto", seed: int = 0, *, spatial: bool = False, **settings: Any
+    white: Decomposition,
+    method: str = "auto",
+    seed: int = 0,
+    *,
+    spatial: bool = False,
+    device: Any = None,
+    **settings: Any,
 ) -> Decomposition:
     """Mix whitened components until their weights, or with `spatial` their pixels, are independent."""
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     for name in settings.keys() - (known := METHODS[method].__kwdefaults__ or {}):
         raise unknown(f"setting of method {method!r},", name, known)
-    if (
-        spatial and method == "auto"
-    ):  # most pixels hold only noise, and a fitted density would be that of the noise
+    if spatial and method == "auto":  # most pixels hold only noise, whose density would be fitted
         method = "fastica"
     count = len(white.components)
     if count < 2:
@@ -53,7 +58,7 @@ def independent_components(
             f"too few samples, {signals.samples}, or too many sources, {count}: "
             f"give an n_components of at most {min(signals.samples // FEWEST_SAMPLES_A_SOURCE, MOST_SOURCES)}"
         )
-    found = METHODS[method](signals, np.random.default_rng(seed), **settings)
+    found = METHODS[method](signals.beside(example_on(device)), np.random.default_rng(seed), **settings)
     unresolved = (
         gaussian_sources(signals, signals.normalised(found.matrix))
         if found.unresolved is None
@@ -65,7 +70,7 @@ def independent_components(
     covariance = np.diag(1 + noise)
     if unresolved.any():
         matrix = _as_principal(matrix, unresolved, covariance, components)
-    matrix = matrix / np.sqrt(np.vecdot(matrix, matrix @ covariance).real)[:, None]
+    matrix = normalised(matrix, covariance)
     mixed = np.linalg.inv(matrix).T.astype(components.dtype) @ components
     signs, variances = orientation(mixed), np.vecdot(mixed, mixed).real.astype(float)
     order = np.lexsort((-variances, unresolved))
@@ -84,7 +89,7 @@ def independent_components(
         filters=(matrix @ white.filters.reshape(count, -1)).reshape(white.filters.shape),
         weights=sources.T if used is None else spread(sources.T, used),
         variances=variances[order],
-        converged=found.converged,
+        converged=found.converged and white.converged,
         unresolved=unresolved[order],
         components_error=errors,
         spatial=spatial,

@@ -1,151 +1,111 @@
-"""The passes over the data that PCA and whitening need."""
+"""The centred data as an operator: the passes that PCA and whitening need."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
-from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, spans
-from eigenshot.separation.threads import each, total
-
-SMALL_PRODUCT = 990_000  # multiplications: up to a million, OpenBLAS on AVX-512 does not copy its operands
-NARROWEST_BLOCK = 256  # columns: below it, the calls cost more than that saves
-
-
-def power(values: Array, axis: int) -> Array:
-    """Σ |value|² along one axis of a matrix, without a temporary."""
-    squares: Array = np.einsum("ij,ij->" + "ji"[axis], values, values.conj()).real
-    return squares
+from eigenshot.separation.blocks import Blocks, Held
+from eigenshot.separation.devices import Tensor, beside, conjugate, namespace, on_host
+from eigenshot.separation.moments import moments_of
+from eigenshot.separation.products import Turned, mix, mixed, weigh, weighed
+from eigenshot.separation.streams import Tally
 
 
 @dataclass(frozen=True, eq=False)
 class Centred:
-    """The data minus its mean, as a matrix M that is turned to have its short side first.
+    """The data minus its mean, as a matrix M whose rows are the samples if `wide`, and else the features.
 
-    M·Mᴴ is then the Gram matrix of wide data and the covariance sum of tall data, so one set of
-    kernels serves both and the large one of the two is never formed.
+    With the short side first, M·Mᴴ is the Gram matrix of wide data and the covariance sum of tall data, so one
+    set of kernels serves both. Streamed data without that matrix has the features first: its samples come in slabs.
+
+    Attributes:
+        variance: Of each feature.
+        gram: M·Mᴴ.
+        sketch: Random mixes of the columns of M, where the first pass has made some.
     """
 
     blocks: Blocks
-    dtype: np.dtype
+    wide: bool
     mean: Array
-    variance: Array  # of each feature
-    pieces: list[slice]  # of the long side
-    gram: Array | None  # M·Mᴴ
+    variance: Array
+    gram: Array | None = None
+    sketch: Tensor | None = None
 
     @classmethod
-    def of(cls, blocks: Blocks, *, gram: bool, double: bool = False) -> Centred:
-        """Take each feature's mean and variance, and M·Mᴴ if asked, in one pass."""
+    def of(cls, blocks: Blocks, *, gram: bool, double: bool = False, sketches: int = 0) -> Centred:
+        """Take each feature's mean and variance, and M·Mᴴ or a sketch if asked, in one pass."""
         dtype = np.result_type(blocks.precision, np.float64 if double else np.float32)
-        short, long = sorted((blocks.samples, blocks.features))
-        origin = _typical_sample(blocks).astype(dtype)
-        with np.errstate(over="ignore", invalid="ignore"):
-            (sums, squares), product = _moments(blocks, origin, gram)
-            shift = sums / blocks.samples
-            variance = (squares.real - (sums * shift.conj()).real).clip(0) / (blocks.samples - 1)
-        if not double and not 1e-20 < variance.max() < 1e20:
-            return cls.of(blocks, gram=gram, double=True)  # products would leave float32's range
+        signs = None
+        if sketches:
+            signs = np.random.default_rng(0).standard_normal((sketches, blocks.samples), np.float32)
+            signs -= signs.mean(axis=1, keepdims=True)  # so that the mean drops out
+        found, sketch = moments_of(blocks, dtype, gram=gram, sketch=signs)
+        variance = found.squares / (blocks.samples - 1)
+        if not double and not 1e-20 < variance.max() < 1e20:  # products would leave float32's range
+            return cls.of(blocks, gram=gram, double=True, sketches=sketches)
         check_variation(blocks, variance)
-        if gram and blocks.wide:
-            product -= product.mean(axis=0)
-            product -= product.mean(axis=1, keepdims=True)
-        elif gram:
-            product -= np.outer(sums, shift.conj())
-        mean = (origin + shift).astype(dtype, copy=False)
-        return cls(blocks, dtype, mean, variance, spans(long, short), product if gram else None)
+        wide = blocks.wide and (gram or isinstance(blocks, Held))
+        return cls(blocks, wide, found.mean.astype(dtype, copy=False), variance, found.products, sketch)
 
     @property
-    def short(self) -> int:
-        return min(self.blocks.samples, self.blocks.features)
+    def dtype(self) -> np.dtype:
+        return self.mean.dtype
 
     @property
-    def long(self) -> int:
-        return max(self.blocks.samples, self.blocks.features)
+    def shape(self) -> tuple[int, int]:
+        shape = self.blocks.samples, self.blocks.features
+        return shape if self.wide else shape[::-1]
 
-    @property
+    @cached_property
     def small_offset(self) -> bool:
-        """Whether products of the uncentred data still resolve its variation."""
+        """Whether products of the uncentred data still resolve its variation. That saves a copy."""
         return bool(abs(self.mean).max() < 100 * np.sqrt(self.variance.mean()))
 
-    def block(self, piece: slice) -> Array:
-        """Those columns of M."""
-        return _turned(self.blocks, piece, self.mean)
-
-    def thinned(self, step: int) -> Centred:
-        """Every `step`-th block only: a cheap likeness of M."""
-        return replace(self, pieces=self.pieces[::step])
-
     def project(self, vectors: Array) -> Array:
-        """Vᴴ·M, for columns V of the short side's length."""
-        filters = np.ascontiguousarray(vectors.conj().T, self.dtype)
-        projection = np.empty((len(filters), self.long), self.dtype)
-        pieces = self.pieces
-        if self.blocks.wide and self.small_offset:
-            # Filters that sum to 0 remove so small a mean by themselves, which saves a copy.
-            filters = filters - filters.mean(axis=1, keepdims=True)
-            read = partial(self.blocks.read, slice(None))
-            if filters.size * NARROWEST_BLOCK <= SMALL_PRODUCT:
-                pieces = max(pieces, spans(self.long, filters.size, SMALL_PRODUCT), key=len)
-        else:
-            read = partial(self.block)
-        each(lambda piece: np.matmul(filters, read(piece), out=projection[:, piece]), pieces)
-        return projection
+        """Vᴴ·M, for columns V as long as M's."""
+        filters = vectors.conj().T.astype(self.dtype)
+        if not self.wide:
+            return weighed(self.blocks, filters, self.mean)
+        # Filters that sum to 0 remove a small mean by themselves.
+        filters -= filters.mean(axis=1, keepdims=True)
+        return mixed(self.blocks, filters, None if self.small_offset else self.mean)
 
-    def there_and_back(self, vectors: Array) -> tuple[Array, Array]:
-        """Vᴴ·M and M·Mᴴ·V, with each block read once."""
-        columns = np.ascontiguousarray(vectors, self.dtype)
-        projection = np.empty((self.long, vectors.shape[1]), self.dtype)
+    def there_and_back(self, filters: Tensor, step: int = 1) -> tuple[Tensor, Tensor]:
+        """filters·M and filters·M·Mᴴ, in one pass. With `step`, of every so many blocks of data that is held."""
+        blocks, mean, dtype = self.blocks, self.mean, self.dtype
+        if isinstance(blocks, Held):
+            xp, plain = namespace(blocks.matrix), self.wide and self.small_offset
+            turned = Turned.of(blocks, None if plain else mean, dtype)
+            if not plain:
+                return turned.there_and_back(filters, step)
+            there, back = turned.there_and_back(filters - xp.mean(filters, axis=1, keepdims=True), step)
+            return there, back - xp.mean(back, axis=1, keepdims=True)
 
-        def kernel(piece: slice) -> Array:
-            block = self.block(piece)
-            return np.asarray(block @ np.matmul(block.conj().T, columns, out=projection[piece]))
+        filters, origin = on_host(filters), None if self.small_offset else mean
+        offsets = (filters @ mean)[:, None] * (origin is None)
 
-        product = total(kernel, self.pieces)
-        return projection.conj().T, product
+        def kernel(tile: Held, _: slice) -> Tally:
+            turned = Turned.of(tile, origin, dtype)
+            there = weigh(turned, filters) - beside(offsets, tile.matrix)
+            return [on_host(there)], conjugate(mix(turned, conjugate(there)))
 
-
-def _turned(blocks: Blocks, piece: slice, origin: Array) -> Array:
-    if blocks.wide:
-        return np.asarray(blocks.read(features=piece) - origin[piece])
-    # NumPy's loops are slow along a short last axis, so few channels are turned while they are copied.
-    return np.subtract(blocks.read(samples=piece).T, origin[:, None], order="C" if len(origin) <= 16 else "F")
-
-
-def _typical_sample(blocks: Blocks) -> Array:
-    """Sums about it stay precise under a large offset, and are exactly 0 for a constant feature."""
-    few = blocks.read(slice(1) if blocks.wide else slice(None, None, max(1, blocks.samples // 15)))
-    return np.asarray(few[0] if len(few) == 1 else np.sort(few, axis=0)[len(few) // 2])
-
-
-def _moments(blocks: Blocks, origin: Array, gram: bool) -> tuple[Array, Array]:
-    """Each feature's sum and sum of squares, and the short side's products, all about `origin`."""
-    short, long = sorted((blocks.samples, blocks.features))
-    wide_sums = np.empty((2, long if blocks.wide else 0), origin.dtype)
-
-    def kernel(piece: slice) -> Array:
-        block = _turned(blocks, piece, origin)
-        samples = block if blocks.wide else block.T
-        product = block @ block.conj().T if gram else np.empty((0, short))
-        squares = product.diagonal() if gram and not blocks.wide else power(samples, 0)
-        sums = [np.ones(len(samples), block.dtype) @ samples, squares]
-        if not blocks.wide:
-            return np.vstack([*sums, product])
-        wide_sums[:, piece] = sums
-        return product
-
-    # A block narrower than the short side would spend its time adding up the products.
-    summed = total(kernel, spans(long, short, max(BLOCK_SIZE, gram * 2 * short**2)))
-    return (wide_sums, summed) if blocks.wide else (summed[:2], summed[2:])
+        parts, back = blocks.sweep(kernel)
+        there, back = np.hstack(parts), on_host(back)
+        if origin is None:
+            for row, summed in zip(back, there.sum(axis=1, dtype=np.result_type(dtype, float)), strict=True):
+                row -= dtype.type(summed) * mean.conj()
+        return there, back
 
 
 def check_variation(blocks: Blocks, variance: Array) -> None:
     if not np.isfinite(variance).all():
         feature = int(np.argmin(np.isfinite(variance)))
-        sample = np.argmin(np.isfinite(blocks.read(features=slice(feature, feature + 1))))
+        sample = np.argmin(blocks.mapped(lambda some: np.isfinite(some.reshape(len(some), -1)[:, feature])))
         raise EigenshotError(f"data holds NaN or infinity in sample {sample}: drop or fill those values")
     if not variance.any():
         raise EigenshotError(f"data is constant: all {blocks.samples} samples are equal, so nothing varied")

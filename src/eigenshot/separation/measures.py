@@ -1,5 +1,6 @@
 """Measures of non-Gaussianity, independence and separation. Samples lie along axis 0, and units are nats."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import spatial, special
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
-from eigenshot.separation.blocks import as_numbers
+from eigenshot.separation.intake import as_numbers
 
 NEIGHBOURS = 4
 
@@ -47,7 +48,7 @@ def entropy(samples: ArrayLike) -> float:
 def negentropy(samples: ArrayLike) -> float:
     """The entropy of a Gaussian of the same covariance, less the samples' own."""
     covariance = np.atleast_2d(np.cov(_columns(samples).T))
-    return float(np.linalg.slogdet(2 * np.pi * np.e * covariance)[1] / 2 - entropy(samples))
+    return float(np.linalg.slogdet(2 * np.pi * math.e * covariance)[1] / 2 - entropy(samples))
 
 
 def mutual_information(samples: ArrayLike) -> float:
@@ -65,7 +66,7 @@ def mutual_information(samples: ArrayLike) -> float:
     gaussian = special.ndtri((ranks + 0.5) / len(ranks))
     parts = np.split(gaussian, values.shape[1], axis=1)
     own = (
-        len(parts) * np.log(2 * np.pi * np.e * gaussian.var()) / 2
+        len(parts) * np.log(2 * np.pi * math.e * gaussian.var()) / 2
         if values.dtype.kind != "c"
         else sum(map(entropy, parts))
     )

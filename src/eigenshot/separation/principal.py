@@ -7,14 +7,13 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.separation import eigen
-from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.blocks import Blocks, Held, spans
 from eigenshot.separation.counting import count_sources, numerical_rank, white_edge
 from eigenshot.separation.decomposition import Decomposition, orientation
 from eigenshot.separation.kernels import Centred
 from eigenshot.separation.threads import each, one_blas_thread, total
 
 FEWEST_SAMPLES = 3
-LARGEST_SHORT_SIDE = 20_000  # its Gram matrix takes 3.2 GB
 SINGLE_PRECISION_RANGE = 1e4  # float32 gives variances this far below the largest to 1e-4 or better
 
 
@@ -25,11 +24,6 @@ def check_size(blocks: Blocks, n_components: int | None) -> None:
             f"too few shots or samples, {blocks.samples}: it takes at least {FEWEST_SAMPLES} to see what varies"
         )
     most = min(blocks.samples - 1, blocks.features)
-    if most > LARGEST_SHORT_SIDE:
-        raise EigenshotError(
-            f"{blocks.samples} samples of {blocks.features} values is past the limit: "
-            f"bin or split the data until one of the two is at most {LARGEST_SHORT_SIDE}"
-        )
     if n_components is not None and not (isinstance(n_components, Integral) and 0 <= n_components <= most):
         raise EigenshotError(f"n_components is {n_components!r}: give a whole number from 0 to {most}")
 
@@ -38,10 +32,22 @@ def check_size(blocks: Blocks, n_components: int | None) -> None:
 def principal_components(blocks: Blocks, n_components: int | None = None) -> Decomposition:
     """The leading components, or with no `n_components` those that stand above the noise."""
     check_size(blocks, n_components)
-    centred, spectrum, vectors, projection = eigen.solve(blocks, n_components, double=False)
-    if np.finfo(centred.dtype).bits < 64 and needs_double(spectrum, n_components):
-        centred, spectrum, vectors, projection = eigen.solve(blocks, n_components, double=True)
-    return decomposition_of(centred, spectrum, vectors, projection, n_components)
+    check_room(blocks, n_components or 0)
+    blocks = blocks.accelerated()
+    found = eigen.solve(blocks, n_components, double=False)
+    if np.finfo(found.centred.dtype).bits < 64 and needs_double(found.variances, n_components):
+        del found
+        found = eigen.solve(blocks, n_components, double=True)
+    return decomposition_of(found, n_components)
+
+
+def check_room(blocks: Blocks, count: int) -> None:
+    """The data may stay on disk, but its components and weights can't."""
+    size = count * (blocks.samples + blocks.features) * blocks.precision.itemsize
+    if not isinstance(blocks, Held):
+        blocks.resources.require(
+            2 * size, f"{count} components and their weights", "give a lower n_components"
+        )
 
 
 def needs_double(spectrum: Array, n_components: int | None) -> bool:
@@ -49,23 +55,21 @@ def needs_double(spectrum: Array, n_components: int | None) -> bool:
     return bool(spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[weakest])
 
 
-def decomposition_of(
-    centred: Centred, spectrum: Array, vectors: Array, projection: Array | None, n_components: int | None
-) -> Decomposition:
-    """From the variances and eigenvectors of the short side, and the projection on them if that is known."""
-    blocks = centred.blocks
-    count, floor = n_components, np.nan
+def decomposition_of(found: eigen.Spectrum, n_components: int | None) -> Decomposition:
+    centred, spectrum, vectors, projection = found.centred, found.variances, found.vectors, found.projection
+    blocks, count, floor = centred.blocks, vectors.shape[1], found.floor
     if projection is None:  # the whole spectrum is known
         varying = int(np.count_nonzero(centred.variance))
         sources, floor = count_sources(
             spectrum[:varying], blocks.samples, varying, complex_data=centred.dtype.kind == "c"
         )
         count = sources if n_components is None else n_components
+        check_room(blocks, count)
         vectors = vectors[:, :count]
         projection = centred.project(vectors)
-    components, weights = _factors(blocks, spectrum, vectors, projection)
+    components, weights = _factors(centred, spectrum, vectors, projection)
     noise, leverage = _noise(centred, components, spectrum[:count])
-    if n_components is None and blocks.wide and floor:
+    if n_components is None and (blocks.wide or found.projection is not None) and floor:
         # A pixel that has a component to itself leaves no residual, yet no other pixel predicts it.
         unpredictable = noise + leverage**2 * centred.variance
         count = _without_noisy_pixels(components, spectrum[:count], unpredictable, blocks.samples)
@@ -86,13 +90,15 @@ def decomposition_of(
         noise_floor=floor,
         total_variance=float(centred.variance.sum(dtype=float)),
         unresolved=np.zeros(len(components), bool),
+        error_bound=found.error_bound,
+        converged=found.converged,
     )
 
 
-def _factors(blocks: Blocks, spectrum: Array, vectors: Array, projection: Array) -> tuple[Array, Array]:
+def _factors(centred: Centred, spectrum: Array, vectors: Array, projection: Array) -> tuple[Array, Array]:
     """Components of unit length and our sign, and their weights, from M ≈ V·projection."""
-    if blocks.wide:
-        lengths = np.sqrt(spectrum[: len(projection)] * (blocks.samples - 1))
+    if centred.wide:
+        lengths = np.sqrt(spectrum[: len(projection)] * (centred.blocks.samples - 1))
         lengths[numerical_rank(spectrum) :] = 0  # a direction in which nothing varies gets zeros
         signs = orientation(projection)
         projection *= (signs / np.where(lengths, lengths, np.inf)).astype(projection.dtype)[:, None]

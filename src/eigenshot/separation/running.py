@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.blocks import BLOCK_SIZE, Held, spans
 from eigenshot.separation.decomposition import Decomposition
-from eigenshot.separation.eigen import descending
+from eigenshot.separation.eigen import Spectrum, gram_is_cheap
 from eigenshot.separation.kernels import Centred, check_variation
 from eigenshot.separation.principal import check_size, decomposition_of, needs_double, principal_components
 from eigenshot.separation.threads import total
@@ -47,46 +47,38 @@ class RunningPCA:
     def pca(self, rows: int, n_components: int | None) -> Decomposition:
         """That of the counted ones among the first `rows` rows, with weights in the buffer's order."""
         used = self._counted[:rows]
-        blocks = Blocks(self._matrix[:rows], self._shape, None if used.all() else used.copy())
+        blocks = Held(self._matrix[:rows], sample_shape=self._shape, used=None if used.all() else used.copy())
         check_size(blocks, n_components)
-        if not blocks.wide:
+        if not blocks.wide or not gram_is_cheap(blocks, n_components):
             return principal_components(blocks, n_components)
         samples = blocks.samples
         shift = self._sums[0] / samples
         variance = ((self._sums[1] - self._sums[0] * shift) / (samples - 1)).astype(np.float32).clip(0)
         check_variation(blocks, variance)
-        centred = Centred(
-            blocks,
-            blocks.precision,
-            self._origin + shift.astype(np.float32),
-            variance,
-            spans(blocks.features, samples),
-            None,
-        )
-        self._update_gram(centred, np.flatnonzero(used))
+        centred = Centred(blocks, True, self._origin + shift.astype(np.float32), variance)
+        self._update_gram(blocks, np.flatnonzero(used), centred.small_offset)
         gram = self._gram[np.ix_(*[np.flatnonzero(used)] * 2)]
         gram -= gram.mean(axis=0)
-        values, vectors = descending(gram - gram.mean(axis=1, keepdims=True))
-        spectrum = values[:-1] / (samples - 1)
-        if needs_double(spectrum, n_components):
+        found = Spectrum.of_gram(centred, gram - gram.mean(axis=1, keepdims=True))
+        if needs_double(found.variances, n_components):
             return principal_components(blocks, n_components)
-        return decomposition_of(centred, spectrum, vectors, None, n_components)
+        return decomposition_of(found, n_components)
 
-    def _update_gram(self, centred: Centred, rows: Array) -> None:
+    def _update_gram(self, blocks: Held, rows: Array, small_offset: bool) -> None:
         fresh = np.flatnonzero(self._fresh)
         if not len(fresh):
             return
-        plain = centred.small_offset and len(fresh) < 8
+        plain = small_offset and len(fresh) < 8
 
         def kernel(piece: slice) -> Array:
-            new, block = self._matrix[fresh, piece] - self._origin[piece], centred.blocks.read(features=piece)
+            new, block = self._matrix[fresh, piece] - self._origin[piece], blocks.read(features=piece)
             return np.asarray(
                 block @ new.T - self._origin[piece] @ new.T
                 if plain
                 else (block - self._origin[piece]) @ new.T
             )
 
-        products = total(kernel, spans(centred.long, centred.short, 2**20) if plain else centred.pieces)
+        products = total(kernel, spans(blocks.features, blocks.samples, BLOCK_SIZE * (4 if plain else 1)))
         self._gram[np.ix_(rows, fresh)], self._gram[np.ix_(fresh, rows)] = products, products.T
         self._fresh[:] = False
 

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.separation.devices import Tensor, beside, looked_up, namespace
 
 TABLE = 1024  # entries for each source
 WIDEST = 10.0  # standard deviations, beyond which a score stays constant
@@ -37,14 +38,13 @@ class Scores:
     slope: Array
     power: Array
 
-    def __call__(self, sources: Array) -> Array:
+    def __call__(self, sources: Tensor) -> Tensor:
         """ψ of each row. The sources are overwritten."""
-        first = TABLE * np.arange(len(sources), dtype=np.float32)[:, None]
-        sources *= 1 / self.step
-        sources += 0.5 - self.low / self.step
-        np.clip(sources, 0, TABLE - 1, out=sources)
-        sources += first
-        return self.table.take(sources.astype(np.intp), mode="clip")
+        sources *= beside(1 / self.step, sources)
+        sources += beside(0.5 - self.low / self.step, sources)
+        sources = namespace(sources).clip(sources, 0.0, TABLE - 1.0)
+        sources += beside(TABLE * np.arange(len(self.step), dtype=np.float32)[:, None], sources)
+        return looked_up(self.table, sources)
 
     @classmethod
     def tabulated(cls, grid: Array, values: Array, slope: Array, power: Array) -> Scores:

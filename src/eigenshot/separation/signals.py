@@ -9,6 +9,8 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.separation.blocks import spans
+from eigenshot.separation.devices import Tensor, beside, on_host
+from eigenshot.separation.products import DEVICE_BLOCK
 from eigenshot.separation.threads import total
 
 PASS_BLOCK = 2**17  # numbers: a pass holds several arrays of this size in the cache
@@ -16,16 +18,26 @@ PASS_BLOCK = 2**17  # numbers: a pass holds several arrays of this size in the c
 
 @dataclass(frozen=True)
 class Signals:
-    """`values` is `(k, samples)` in single precision, of covariance I + `noise`."""
+    """`values` is `(k, samples)` in single precision, of covariance I + `noise`.
+
+    Passes run over `on_device`, where there is such a copy.
+    """
 
     values: Array
     noise: Array
+    on_device: Tensor | None = None
 
     @classmethod
     def of(cls, weights: Array, noise: Array | None = None) -> Signals:
         """From white weights, `(samples, k)`, and the variance that noise adds to each."""
         values = np.ascontiguousarray(weights.T, np.complex64 if weights.dtype.kind == "c" else np.float32)
         return cls(values, np.diag(np.zeros(len(values)) if noise is None else noise))
+
+    def beside(self, example: Tensor) -> Signals:
+        """With passes on this array's device."""
+        return (
+            self if isinstance(example, np.ndarray) else replace(self, on_device=beside(self.values, example))
+        )
 
     @property
     def count(self) -> int:
@@ -50,26 +62,28 @@ class Signals:
             return self
         # An irrational stride, because a whole one would see a periodic source at the same few phases.
         chosen = np.arange(0, self.samples - 1, step * 0.618**0.1).astype(int)
-        return replace(self, values=self.values.take(chosen, axis=1))
+        return Signals(self.values.take(chosen, axis=1), self.noise)
 
     def sources(self, unmixing: Array) -> Array:
         return np.asarray(unmixing.astype(self.values.dtype) @ self.values)
 
     def normalised(self, unmixing: Array) -> Array:
         """Scaled so that each source has variance 1."""
-        return np.asarray(unmixing / np.sqrt(np.vecdot(unmixing, unmixing @ self.covariance).real)[:, None])
+        return normalised(unmixing, self.covariance)
 
-    def average(self, unmixing: Array, statistic: Callable[[Array, Array], Array]) -> Array:
+    def average(self, unmixing: Array, statistic: Callable[[Tensor, Tensor], Tensor]) -> Array:
         """One pass: `statistic` sums over a block, given its sources, which it may overwrite, and its signals."""
-        matrix = unmixing.astype(self.values.dtype)
+        values, size = (
+            (self.values, PASS_BLOCK) if self.on_device is None else (self.on_device, DEVICE_BLOCK // 8)
+        )
+        matrix = beside(unmixing.astype(self.values.dtype), values)
 
-        def kernel(piece: slice) -> Array:
-            block = self.values[:, piece]
+        def kernel(piece: slice) -> Tensor:
+            block = values[:, piece]
             return statistic(matrix @ block, block)
 
-        if self.values.size <= PASS_BLOCK:
-            return kernel(slice(None)) / self.samples
-        return total(kernel, spans(self.samples, self.count, PASS_BLOCK)) / self.samples
+        pieces = spans(self.samples, self.count, size)
+        return on_host(kernel(pieces[0]) if len(pieces) == 1 else total(kernel, pieces)) / self.samples
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,11 @@ class Unmixing:
     converged: bool
     unresolved: Array | None = None
     leak_variance: Array | None = None
+
+
+def normalised(unmixing: Array, covariance: Array) -> Array:
+    """Scaled so that, from signals of this covariance, each source has variance 1."""
+    return np.asarray(unmixing / np.sqrt(np.vecdot(unmixing, unmixing @ covariance).real)[:, None])
 
 
 def orthonormal(matrix: Array) -> Array:

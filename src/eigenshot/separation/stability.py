@@ -8,7 +8,7 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result
 from eigenshot.separation.decomposition import Decomposition
-from eigenshot.separation.eigen import descending
+from eigenshot.separation.hermitian import descending
 from eigenshot.separation.independent import METHODS
 from eigenshot.separation.signals import Signals
 from eigenshot.separation.threads import one_blas_thread

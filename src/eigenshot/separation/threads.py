@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from eigenshot.arrays import Array
+from eigenshot.separation.devices import Tensor, cast, dtype_of
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -78,12 +78,13 @@ def each(kernel: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outco
     return [outcome for share in shares for outcome in share]
 
 
-def total(kernel: Callable[[Item], Array], items: Sequence[Item]) -> Array:
+def total(kernel: Callable[[Item], Tensor], items: Sequence[Item]) -> Tensor:
     """The sum of the kernel's results, in double precision."""
 
-    def accumulate(share: Sequence[Item]) -> Array:
+    def accumulate(share: Sequence[Item]) -> Tensor:
         first = kernel(share[0])
-        running = first.astype(np.result_type(first, np.float64))
+        double = np.result_type(dtype_of(first), np.float64)
+        running = first.astype(double) if isinstance(first, np.ndarray) else cast(first, double)
         for item in share[1:]:
             running += kernel(item)
         return running

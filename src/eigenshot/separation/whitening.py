@@ -9,9 +9,10 @@ from eigenshot.errors import EigenshotError
 from eigenshot.separation.blocks import Blocks
 from eigenshot.separation.counting import count_above_flat_floor, numerical_rank
 from eigenshot.separation.decomposition import Decomposition, orientation
-from eigenshot.separation.eigen import descending
+from eigenshot.separation.eigen import gram_is_cheap
+from eigenshot.separation.hermitian import descending
 from eigenshot.separation.kernels import Centred
-from eigenshot.separation.principal import check_size, principal_components
+from eigenshot.separation.principal import check_room, check_size, principal_components
 from eigenshot.separation.threads import one_blas_thread
 
 SAME_UNITS = 100  # channels whose spreads differ by more are taken to have units of their own
@@ -20,9 +21,10 @@ SAME_UNITS = 100  # channels whose spreads differ by more are taken to have unit
 @one_blas_thread()
 def whiten(blocks: Blocks, n_components: int | None) -> Decomposition:
     """Images keep the components above their noise, and sensor data all unless a noise floor is evident."""
-    if blocks.wide or len(blocks.sample_shape) > 1:
+    if blocks.wide or len(blocks.sample_shape) > 1 or not gram_is_cheap(blocks, n_components):
         return whitened(principal_components(blocks, n_components))
     check_size(blocks, n_components)
+    blocks = blocks.accelerated()
     centred = Centred.of(blocks, gram=True, double=True)
     assert centred.gram is not None
     covariance, spreads = centred.gram / (blocks.samples - 1), np.sqrt(centred.variance)
@@ -36,6 +38,7 @@ def whiten(blocks: Blocks, n_components: int | None) -> Decomposition:
     rounding = np.finfo(blocks.precision).eps * np.max(live * (abs(centred.mean) + spreads) / scale)
     rank = min(numerical_rank(spectrum), int(np.sum(spectrum > rounding**2)))
     count = _count(spectrum[:rank], blocks.samples, n_components, centred.dtype.kind == "c")
+    check_room(blocks, count)
 
     # Noise adds its variance to every eigenvalue. Left in, it would skew the mixing matrix.
     flat = 0 < count < rank and count >= count_above_flat_floor(
@@ -47,7 +50,7 @@ def whiten(blocks: Blocks, n_components: int | None) -> Decomposition:
     units = np.where(live, scale, 0)
     components = vectors.T * units * np.sqrt(variances)[:, None]
     whitener = vectors / scale[:, None] / np.sqrt(variances)
-    single = replace(centred, dtype=blocks.precision, mean=centred.mean.astype(blocks.precision))
+    single = replace(centred, mean=centred.mean.astype(blocks.precision))
     left = centred.variance - spectrum[:count] @ abs(vectors.T * units) ** 2
     return Decomposition(
         method="whitening",

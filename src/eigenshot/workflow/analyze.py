@@ -13,7 +13,14 @@ from eigenshot.workflow.sources import Source
 
 @one_blas_thread()
 def analyze(
-    shots: Shots | Source, *, n_components: int | None = None, method: str = "auto", table: Any = None
+    shots: Shots | Source,
+    *,
+    n_components: int | None = None,
+    method: str = "auto",
+    table: Any = None,
+    memory: str | int | None = None,
+    scheduler: Any = None,
+    device: Any = None,
 ) -> Analysis:
     """Find what varied between the shots, name it, and test it against the logged parameters.
 
@@ -22,9 +29,10 @@ def analyze(
         n_components: By default those that stand above the noise.
         method: Of the ICA, as in `ica`.
         table: Parameters, as in `load`, for shots that are not loaded yet.
+        memory: As in `pca`, and so are `scheduler` and `device`.
     """
     settings = {"n_components": n_components, "method": method}
-    shots = shots_for("analyze", shots, table, settings)
+    shots = shots_for("analyze", shots, table, settings, memory=memory, scheduler=scheduler, device=device)
     announce("Finding the principal components")
     pca = principal_components(shots.blocks, n_components)
     return analyse(shots, pca, method, all_independent=n_components is not None)

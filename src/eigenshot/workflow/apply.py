@@ -11,19 +11,13 @@ from eigenshot.physics.measurement import Measurement, measure_in
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import storage
 from eigenshot.workflow.loading import load_with
-from eigenshot.workflow.options import stated
+from eigenshot.workflow.options import RESOURCES, stated
 from eigenshot.workflow.recipe import IN_MEMORY
 from eigenshot.workflow.sources import Source
 
-KEPT = (
-    "frames",
-    "camera",
-    "reader",
-    "roi",
-    "binning",
-    "regions",
-)  # the optics and masks come with the darkroom
-OWN = ("frames", "reader", "regions", "table", "where", "exclude", "keep")
+# The optics and masks come with the darkroom.
+KEPT = ("frames", "camera", "reader", "roi", "binning", "regions")
+OWN = ("frames", "reader", "regions", "table", "where", "exclude", "keep", *RESOURCES)
 
 
 def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
@@ -57,7 +51,7 @@ def apply(result: Analysis | str | PathLike[str], shots: Shots | Source, **optio
         result: From `analyze`, or the folder it was saved in.
         shots: Anything that `load` takes. Shots that are loaded already are used as they are.
         **options: Those of `load` that belong to the new shots: `table`, `where`, `exclude`, `keep`,
-            `regions`, `frames` and `reader`.
+            `regions`, `frames`, `reader`, `memory` and `scheduler`.
     """
     analysis = saved_analysis(result)
     if not isinstance(shots, Shots):

@@ -1,7 +1,8 @@
-"""From raw frames and the options to Shots with their table."""
+"""From raw frames and the options to Shots: survey them, find masks and probes, and develop them."""
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,122 +11,111 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.develop import Darkroom, prepare
 from eigenshot.imaging.exposure import Exposures
-from eigenshot.imaging.moments import measure
 from eigenshot.imaging.optics import Optics
-from eigenshot.imaging.screening import cautions, not_finite, screen, without_dead_pixels
-from eigenshot.imaging.shots import Run, Shots
-from eigenshot.reading.counts import binned
+from eigenshot.imaging.screening import cautions, sound_pixels
+from eigenshot.imaging.shots import Shots
+from eigenshot.imaging.survey import Survey
+from eigenshot.progress import announce
+from eigenshot.reading.feed import Feed
 from eigenshot.reading.plan import region_of
 from eigenshot.reading.stacks import Stacks
 from eigenshot.separation.blocks import Blocks
+from eigenshot.separation.intake import blocks_of
+from eigenshot.separation.streamed import Streamed
+from eigenshot.separation.streams import Stream, Tally
 from eigenshot.workflow.options import Options
 from eigenshot.workflow.selection import named
-from eigenshot.workflow.sources import cropping, mask_of
+from eigenshot.workflow.sources import mask_of
+from eigenshot.workflow.tabulating import Ruler
+
+A_FEW = 8  # shots that show dead pixels and a saturated camera
 
 
-def developed(stacks: Stacks, whole: tuple[int, ...], chosen: Options, darkroom: Darkroom | None) -> Shots:
-    """Screen the frames and turn them into images. `whole` is their shape before cropping."""
-    optics = Optics.of(**{name: getattr(chosen, name) for name in Optics.SETTINGS})
-    exposures, sound = without_dead_pixels(Exposures(stacks.frames))
-    coarse = exposures.coarse()
-    reasons, blank = _set_aside(stacks, exposures, coarse, chosen)
-    if darkroom is None:
-        atom_mask = chosen.atom_mask
-        if atom_mask is not None:
-            atom_mask = mask_of(atom_mask, whole, "atom_mask")[region_of(chosen.roi or {})]
-        darkroom, note = prepare(
-            exposures, coarse, reasons == "", optics, defringe=chosen.defringe, atom_mask=atom_mask
-        )
-        darkroom = replace(darkroom, lit=darkroom.lit & sound)
-    elif darkroom.lit.shape != exposures.shape[1:]:
+def developed(feed: Feed, chosen: Options, darkroom: Darkroom | None) -> Shots:
+    """With a darkroom, its masks and probes are used and none are found."""
+    if darkroom is not None and darkroom.lit.shape != feed.shape:
         raise EigenshotError(
-            f"the new frames have shape {exposures.shape[1:]} and the saved ones {darkroom.lit.shape}: give shots of the same camera"
+            f"the new frames have shape {feed.shape} and the saved ones {darkroom.lit.shape}: give shots of the same camera"
         )
-    else:
-        note = "The saved masks and probes were used."
-    images, opaque = darkroom.develop(exposures)
-    images[blank] = np.nan
-    shots = assemble(images, opaque, stacks, reasons, darkroom, chosen, whole)
-    return replace(
-        shots, run=replace(shots.run, notes=(*filter(None, [note]), *cautions(exposures), *shots.notes))
-    )
+    optics = Optics.of(**{name: getattr(chosen, name) for name in Optics.SETTINGS})
+    ruler = Ruler(chosen, feed.shape, feed.whole)
+    keep, exclude = named(feed.names, chosen.keep, "keep"), named(feed.names, chosen.exclude, "exclude")
+    atom_mask = chosen.atom_mask
+    if atom_mask is not None:
+        atom_mask = mask_of(atom_mask, feed.whole, "atom_mask")[region_of(chosen.roi or {})]
+
+    announce("Screening the shots")
+    few = Exposures(feed.spread(A_FEW).frames)
+    if (sound := sound_pixels(_exposures(feed), few)) is not None:
+        feed = feed.with_frames(lambda stack: np.where(sound, stack, 0))
+    survey = Survey.of(feed.stream)
+    reasons = np.where(exclude, "excluded", np.where(keep, survey.problems, survey.reasons))
+    _check_usable(feed.names, reasons)
+    used, notes = reasons == "", ["The saved masks and probes were used."]
+    if darkroom is None:
+        examples = survey.examples(feed.stream, used)
+        darkroom, notes = prepare(
+            _exposures(feed),
+            feed.shape,
+            used,
+            *examples,
+            optics,
+            defringe=chosen.defringe,
+            atom_mask=atom_mask,
+        )
+        darkroom = darkroom if sound is None else replace(darkroom, lit=darkroom.lit & sound)
+        del examples
+
+    announce("Computing the images")
+    blocks, measured = _images(feed, darkroom, ruler, survey.problems != "", used)
+    run = ruler.run(feed.names, survey.parameters, reasons, measured, darkroom)
+    return Shots(blocks, replace(run, notes=(*notes, *cautions(few), *run.notes)))
 
 
-def _set_aside(
-    stacks: Stacks, exposures: Exposures, coarse: Exposures, options: Options
-) -> tuple[Array, Array]:
-    """Each shot's reason to be set aside or "", and the shots that give no image at all."""
-    problems = np.where(not_finite(exposures), "NaN or infinity in its pixels", stacks.problems)
-    blank = problems != ""
-    reasons = np.where(blank, problems, screen(coarse, ~blank))
-    reasons[named(stacks.names, options.keep, "keep") & ~blank] = ""
-    reasons[named(stacks.names, options.exclude, "exclude")] = "excluded"
+def _exposures(feed: Feed) -> Stream[Exposures]:
+    return feed.stream.then(lambda stacks, _: Exposures(stacks.frames))
+
+
+def _check_usable(names: Array, reasons: Array) -> None:
     if (reasons != "").all():
         reason = Counter(reasons).most_common(1)[0][0]
-        example = stacks.names[reasons == reason][0]
         raise EigenshotError(
-            f"no shot is usable ({example}: {reason}): check the files and the frames option"
+            f"no shot is usable ({names[reasons == reason][0]}: {reason}): check the files and the frames option"
         )
-    return reasons, blank
 
 
-def assemble(
-    images: Array,
-    opaque: Array | None,
-    stacks: Stacks,
-    reasons: Array,
-    darkroom: Darkroom,
-    options: Options,
-    whole: tuple[int, ...],
-) -> Shots:
-    """Measure and bin the images, and make the table."""
-    used, optics, factor = reasons == "", darkroom.optics, options.binning
-    if factor > max(1, min(images.shape[1:]) // 2):
-        raise EigenshotError(
-            f"binning is {factor}: give at most half the shorter side, {min(images.shape[1:]) // 2}"
-        )
-    corner = [span.start or 0 for span in region_of(options.roi or {})]
-    regions = {}
-    for name, box in (options.regions or {}).items():
-        rows, columns = (
-            slice(max(0, (span.start or 0) - start), None if span.stop is None else max(0, span.stop - start))
-            for span, start in zip(cropping(box, whole, f"region {name}"), corner, strict=True)
-        )
-        regions[name] = rows, columns
-        if not images[0][rows, columns].size:
-            raise EigenshotError(f"region {name} is {box}: keep it within the roi")
-    found = darkroom.atoms.any()
-    measured = measure(images, darkroom.atoms if found else darkroom.lit, regions)
-    measured["centre_row"] += corner[0]
-    measured["centre_column"] += corner[1]
-    if optics.atoms_per_density:
-        measured = {"atom_number": measured["summed_density"] * optics.atoms_per_density} | measured
-    if opaque is not None:
-        measured["opaque_pixels"] = opaque
-    own = pd.DataFrame(
-        {"set_aside": reasons} | {name: np.where(used, v, np.nan) for name, v in measured.items()}
+def _images(
+    feed: Feed, darkroom: Darkroom, ruler: Ruler, blank: Array, used: Array
+) -> tuple[Blocks, pd.DataFrame]:
+    """The images and their measures. Images that don't fit in memory are developed again in each later pass."""
+    resources = feed.stream.resources.less(darkroom.nbytes)
+    stream = (
+        feed.stream.using(resources)
+        .with_room_for(4 * darkroom.lit.size)
+        .then(partial(_develop, darkroom, blank))
     )
-    parameters = stacks.parameters.rename(
-        columns=lambda name: f"{name}_logged" if name in ("file", *own) else name
-    )
-    table = pd.concat([pd.DataFrame({"file": stacks.names}), parameters, own], axis=1)
+    example = ruler.binned(darkroom.lit.astype(np.float32))
+    size = len(feed) * example.nbytes
+    held = not stream.distributed and resources.fits(size, 2 / 3)
+    images = np.empty((len(feed) * held, *example.shape), np.float32)
 
-    mask, atom_mask = darkroom.lit, darkroom.atoms
-    if factor > 1:
-        images, mask, atom_mask = (
-            binned(images, factor),
-            binned(mask, factor) > 0,
-            binned(atom_mask, factor) > 0,
-        )
-    run = Run(
-        table=table,
-        parameters=tuple(parameters.columns),
-        mask=mask,
-        atom_mask=atom_mask,
-        pixel=optics.pixel and optics.pixel * factor,
-        notes=()
-        if found
-        else ("No cloud stands out from the background, so sums are over the whole image.",),
-        darkroom=darkroom,
-    )
-    return Shots(Blocks.of(images, used), run)
+    def kernel(slab: tuple[Array, Array | None], rows: slice) -> Tally:
+        if held:
+            images[rows] = ruler.binned(slab[0])
+        return ([ruler.measure(*slab, darkroom)],)
+
+    slabs = stream.using(resources.less(size * held)).slabs()
+    measured: pd.DataFrame = pd.concat(stream.sweep(kernel, slabs)[0], ignore_index=True)
+    if held:
+        return blocks_of(images, used, resources.less(size)), measured
+    lazy = stream.then(lambda slab, _: ruler.binned(slab[0]))
+    some = None if used.all() else used
+    return Streamed(lazy, example.dtype, sample_shape=example.shape, used=some, resources=resources), measured
+
+
+def _develop(darkroom: Darkroom, blank: Array, stacks: Stacks, rows: slice) -> tuple[Array, Array | None]:
+    for problem in stacks.problems[(stacks.problems != "") & ~blank[rows]]:
+        raise EigenshotError(f"a shot has changed since it was loaded ({problem}): load the shots again")
+    images, opaque = darkroom.develop(Exposures(stacks.frames))
+    images[blank[rows]] = np.nan
+    return images, opaque

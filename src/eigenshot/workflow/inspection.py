@@ -10,7 +10,7 @@ import pandas as pd
 
 from eigenshot.reading.formats import format_of
 from eigenshot.reading.join import join
-from eigenshot.reading.stacks import Stacks, read_stacks, shot_names
+from eigenshot.reading.stacks import Stacks, read_stacks
 from eigenshot.reading.tables import read_table
 from eigenshot.workflow.loading import checked, with_recipe
 from eigenshot.workflow.output import staged
@@ -95,10 +95,10 @@ def inspect(source: Any = None, *, recipe: str | PathLike[str] | None = None, **
     picked = np.unique(
         np.r_[: min(count, SHOTS_SHOWN), np.linspace(0, count - 1, SHOTS_READ - SHOTS_SHOWN).astype(int)]
     )
-    sample = read_stacks(plan, chosen=picked)
+    sample = read_stacks(plan, rows=picked)
     notes, parameters = list(plan.notes), {str(name): column for name, column in sample.parameters.items()}
     if chosen.table is not None:
-        table, note = join(read_table(chosen.table), shot_names(plan))
+        table, note = join(read_table(chosen.table), list(plan.names))
         notes.append(note)
         parameters |= {str(name): column for name, column in table.items()}
     first = next(

@@ -35,6 +35,8 @@ def phase(
     ports: Ports | None = None,
     fit: str | None = None,
     table: Any = None,
+    memory: str | int | None = None,
+    scheduler: Any = None,
 ) -> Phase:
     """Find the ports, and read each shot's populations and phase, with no model of the clouds.
 
@@ -48,6 +50,7 @@ def phase(
         ports: Regions in place of those found: boolean images, or {"rows": [a, b], "columns": [c, d]}.
         fit: "gaussian" or "thomas-fermi", to get the model-based result beside the model-free one.
         table: Parameters, as in `load`, for shots that are not loaded yet.
+        memory: As in `pca`, and so is `scheduler`.
     """
     number(1e-300, 1e300).check("period", period)
     number(1e-6, 1).check("visibility", visibility)
@@ -59,7 +62,7 @@ def phase(
         "ports": ports,
         "fit": fit,
     }
-    shots = shots_for("phase", shots, table, settings)
+    shots = shots_for("phase", shots, table, settings, memory=memory, scheduler=scheduler)
     values, name = (None, "scan") if scan is None else _scan(shots, scan)
     result = read_fractions(shots, _drawn(shots, ports), reference)
     result = with_phase(replace(result, scan=values, scan_name=name), period, visibility)
@@ -76,6 +79,8 @@ def calibrate(
     reference: Reference | None = None,
     ports: Ports | None = None,
     table: Any = None,
+    memory: str | int | None = None,
+    scheduler: Any = None,
 ) -> Calibration:
     """Find the pulse time with the highest contrast, from one likelihood over all shots.
 
@@ -84,7 +89,8 @@ def calibrate(
     Args:
         scan: A parameter's name, or one value a shot. The other arguments are those of `phase`.
     """
-    shots = shots_for("calibrate", shots, table, {"scan": scan, "reference": reference, "ports": ports})
+    settings = {"scan": scan, "reference": reference, "ports": ports}
+    shots = shots_for("calibrate", shots, table, settings, memory=memory, scheduler=scheduler)
     values, name = _scan(shots, scan)
     return calibrate_timing(read_fractions(shots, _drawn(shots, ports), reference), values, name)
 

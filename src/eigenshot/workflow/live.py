@@ -13,24 +13,27 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.exposure import Exposures
-from eigenshot.imaging.screening import not_finite, screen
+from eigenshot.imaging.screening import fingerprints, not_finite, screen, with_repeats
 from eigenshot.imaging.shots import Run, Shots
 from eigenshot.physics.analysis import Analysis, analyse
 from eigenshot.physics.interference.calibration import Calibration
 from eigenshot.physics.interference.phase import Phase
 from eigenshot.physics.measurement import measure_in
+from eigenshot.reading.feed import Feed
 from eigenshot.reading.stacks import Stacks, read_stacks
-from eigenshot.separation.blocks import Blocks
+from eigenshot.separation.blocks import Held
 from eigenshot.separation.decomposition import Decomposition
+from eigenshot.separation.intake import blocks_of
 from eigenshot.separation.running import RunningPCA, continued
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import interferometer
 from eigenshot.workflow.apply import options_of, saved_analysis
-from eigenshot.workflow.developing import assemble, developed
-from eigenshot.workflow.options import COUNT, Options, stated
+from eigenshot.workflow.developing import developed
+from eigenshot.workflow.options import COUNT, RESOURCES, Options, stated
 from eigenshot.workflow.recipe import recorded
 from eigenshot.workflow.selection import picks
 from eigenshot.workflow.sources import from_arrays, plan_of, with_table
+from eigenshot.workflow.tabulating import Ruler
 from eigenshot.workflow.window import Entry, Window
 
 CONTEXT = 7  # earlier shots that a new one is screened against
@@ -61,6 +64,10 @@ class Live:
             raise EigenshotError(f"window is {window!r}: give from 3 to {LONGEST_WINDOW} shots")
         self.basis = None if basis is None else saved_analysis(basis)
         self.given = options_of(self.basis, options) if self.basis else stated(options)
+        for name in self.given.keys() & RESOURCES:
+            raise EigenshotError(
+                f"{name} is for whole runs: a live window stays in this process, so size it by window"
+            )
         self.options = Options.of(self.given)
         self._size, self._auto_renew, self._saved, self._lock = window, auto_renew, self.basis, RLock()
         self._kept: set[str] = set()  # by name, since a shot's index is known only as it is added
@@ -69,7 +76,7 @@ class Live:
         self._whole: tuple[int, ...] = ()
         self._renewed = 0  # the count of shots at that time
         self._rows: dict[int, dict[str, Any]] = {}
-        self._context: list[dict[str, Array]] = []
+        self._context: list[Exposures] = []
         self._images: Array | None = None
         self._sums: RunningPCA | None = None
         self._last_pca: Decomposition | None = None
@@ -100,9 +107,10 @@ class Live:
             return self.add(
                 read.frames, read.first_parameters() | dict(parameters or {}), name=name or read.names[0]
             )
-        stacks, whole = from_arrays(shot, self.options)
-        if len(stacks.names) != 1:
-            raise EigenshotError(f"add takes one shot, not {len(stacks.names)}: call it for each")
+        feed = from_arrays(shot, self.options)
+        if len(feed) != 1:
+            raise EigenshotError(f"add takes one shot, not {len(feed)}: call it for each")
+        stacks = feed.read()
         frames = {role: stack[0] for role, stack in stacks.frames.items()}
         with self._lock:
             if self._window is None:
@@ -110,7 +118,7 @@ class Live:
                 example = {
                     role: frame.astype(np.float32) if finished else frame for role, frame in frames.items()
                 }
-                self._window, self._whole = Window(self._size, example), whole
+                self._window, self._whole = Window(self._size, example), feed.whole
             window, slot = self._window, self.count % self._size
             name = name or f"shot {self.count}"
             problem = window.problem_with(frames) or (
@@ -137,14 +145,7 @@ class Live:
             elif self._images is not None:
                 self._images[slot] = np.nan
                 if usable:
-                    self._develop(
-                        replace(
-                            stacks,
-                            names=np.array([name]),
-                            parameters=pd.DataFrame([parameters or {}], index=[0]),
-                        ),
-                        slot,
-                    )
+                    self._develop(Exposures(stacks.frames), name, parameters or {}, slot)
             return self._rows[slot] | self._measured(slot)
 
     def _listed(self, shots: Any, name: str) -> bool:
@@ -154,30 +155,26 @@ class Live:
     def _screened(self, stacks: Stacks, name: str) -> str:
         if "probe" not in stacks.frames or name in self._kept:
             return ""
-        recent = [*self._context, dict(Exposures(stacks.frames).coarse().frames)]
-        together = Exposures({role: np.concatenate([each[role] for each in recent]) for role in recent[0]})
+        recent = [*self._context, Exposures(stacks.frames).coarse()]
         self._context = recent[-CONTEXT:]  # failed shots too, so that a lasting change becomes the new normal
-        return str(screen(together, np.ones(len(recent), bool))[-1])
+        together, usual = Exposures.joined(recent), dict[str, Any]()
+        reasons = screen(together, np.ones(len(recent), bool), usual)
+        return str(with_repeats(reasons, fingerprints(together), usual)[-1])
 
-    def _develop(self, stacks: Stacks, slot: int) -> None:
+    def _develop(self, exposures: Exposures, name: str, parameters: Mapping[str, Any], slot: int) -> None:
         assert self._run and self._run.darkroom and self._images is not None and self._sums
-        darkroom = self._run.darkroom
-        shots = assemble(
-            *darkroom.develop(Exposures(stacks.frames)),
-            stacks,
-            np.array([""]),
-            darkroom,
-            self.options,
-            self._whole,
-        )
-        self._images[slot], self._rows[slot] = shots.images[0], shots.rows()[0]
+        darkroom, ruler = self._run.darkroom, Ruler(self.options, exposures.shape[1:], self._whole)
+        images, opaque = darkroom.develop(exposures)
+        logged, measured = pd.DataFrame([parameters], index=[0]), ruler.measure(images, opaque, darkroom)
+        (self._rows[slot],) = ruler.run(np.array([name]), logged, np.array([""]), measured, darkroom).rows()
+        self._images[slot] = ruler.binned(images[0])
         self._sums.include(slot)
 
     def _measured(self, slot: int) -> dict[str, Any]:
         if self.basis is None or self._run is None or self._images is None or self._rows[slot]["set_aside"]:
             return {}
         run = replace(self._run, table=pd.DataFrame({"set_aside": [""]}))
-        found = measure_in(self.basis, Shots(Blocks.of(self._images[slot : slot + 1]), run))
+        found = measure_in(self.basis, Shots(blocks_of(self._images[slot : slot + 1]), run))
         return dict(zip(found.names, found.weights[0].tolist(), strict=True)) | {"flag": found.flags[0]}
 
     @one_blas_thread()
@@ -188,11 +185,12 @@ class Live:
         """
         if self._window is None:
             raise EigenshotError("there is no shot yet: add some first")
-        stacks = self._window.stacks(self._lock)
-        stacks, notes = with_table(stacks, self.options) if tabled else (stacks, [])
-        kept = [name for name in stacks.names if name in self._kept]
-        options = replace(self.options, exclude=None, keep=kept)
-        shots = developed(stacks, self._whole, options, self._saved.run.darkroom if self._saved else None)
+        feed = Feed.of_stacks(self._window.stacks(self._lock), self._whole, self.options.resources)
+        feed, notes = with_table(feed, self.options) if tabled else (feed, [])
+        options = replace(
+            self.options, exclude=None, keep=[name for name in feed.names if name in self._kept]
+        )
+        shots = developed(feed, options, self._saved.run.darkroom if self._saved else None)
         return replace(
             shots, run=replace(shots.run, notes=(*notes, *shots.notes), recipe=recorded(self.given))
         )
@@ -213,7 +211,7 @@ class Live:
                 self._images = padded[:, : shots.mask.size].reshape(self._size, *shots.mask.shape)
             self._sums, slots = RunningPCA(self._images), self._window.slots
             self._images[slots] = shots.images
-            self._rows = dict(zip(slots.tolist(), shots.rows(), strict=True))
+            self._rows = dict(zip(slots.tolist(), shots.run.rows(), strict=True))
             for slot in slots[shots.run.used]:
                 self._sums.include(slot)
             self.adopt(self.basis, shots.run)
@@ -233,7 +231,8 @@ class Live:
             self._run, table=table, parameters=tuple(name for name in table.columns if name not in own)
         )
         matrix = self._images.reshape(self._size, -1)
-        return Shots(Blocks(matrix, self._images.shape[1:], None if run.used.all() else run.used, slots), run)
+        used = None if run.used.all() else run.used
+        return Shots(Held(matrix, slots, sample_shape=self._images.shape[1:], used=used), run)
 
     @one_blas_thread()
     def pca(self, n_components: int | None = None) -> Decomposition:

@@ -9,11 +9,13 @@ from typing import Any
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.develop import Darkroom
 from eigenshot.imaging.shots import Shots
+from eigenshot.reading.plan import region_of
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow.developing import developed
+from eigenshot.workflow.labels import axes_of
 from eigenshot.workflow.options import Options, stated
 from eigenshot.workflow.recipe import load_options, recorded
-from eigenshot.workflow.sources import Source, read
+from eigenshot.workflow.sources import Source, opened
 
 
 @one_blas_thread()
@@ -26,7 +28,8 @@ def load(source: Source | None = None, *, recipe: str | PathLike[str] | None = N
         recipe: A TOML file of options. Those given in the call win.
         **options: `frames`, `camera`, `reader`, `table`, `roi`, `binning`; `where`, `exclude`, `keep`; `defringe`,
             `atom_mask`, `regions`, `saturation_counts`, `alpha`, `detuning` (MHz); `species`, `pixel_size` (µm),
-            `magnification`, `wavelength` (nm), `linewidth` (MHz). docs/loading.md describes each.
+            `magnification`, `wavelength` (nm), `linewidth` (MHz); `memory`, `scheduler`, `device`.
+            docs/loading.md describes each.
     """
     return load_with(with_recipe(source, recipe, options))
 
@@ -48,6 +51,9 @@ def checked(given: Mapping[str, Any]) -> Options:
 def load_with(given: Mapping[str, Any], darkroom: Darkroom | None = None) -> Shots:
     """From the source and the options. With a darkroom, its masks and probes are used and none are found."""
     options = checked(given)
-    stacks, whole, notes = read(given["source"], options)
-    shots = developed(stacks, whole, options, darkroom)
-    return replace(shots, run=replace(shots.run, notes=(*notes, *shots.notes), recipe=recorded(given)))
+    feed, notes = opened(given["source"], options)
+    shots = developed(feed, options, darkroom)
+    axes = axes_of(given["source"], region_of(options.roi or {}), options.binning)
+    return replace(
+        shots, run=replace(shots.run, notes=(*notes, *shots.notes), recipe=recorded(given), axes=axes)
+    )

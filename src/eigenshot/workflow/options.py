@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from math import isfinite
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, NamedTuple
 
 from eigenshot.errors import EigenshotError, unknown
+from eigenshot.separation.resources import Resources, bytes_in
 
+RESOURCES = ("memory", "scheduler", "device")  # they belong to the machine, and not to the result
 ROLES = ("atoms", "probe", "dark", "atoms_dark", "probe_dark")
 
 
@@ -112,6 +115,8 @@ READER = Rule(
 VALUES = Rule("parameter = value", lambda v: isinstance(v, Mapping), dict)
 SWITCH = Rule("true or false", lambda v: isinstance(v, bool), bool)
 TEXT = Rule("text", lambda v: isinstance(v, str), str)
+SIZE = Rule("a size such as 1GB", lambda v: bytes_in(v) > 0, str)
+ANYTHING = Rule("", lambda _: True, str)
 COUNT = Rule("a whole number from 1", lambda v: isinstance(v, Integral) and int(v) >= 1, int)
 
 
@@ -160,6 +165,16 @@ class Options:
     magnification: float | None = option("Atom numbers", number(0.001, 1e4), "From the atoms to the camera.")
     wavelength: float | None = option("Atom numbers", number(100, 1e4, "nm"), "The probe's wavelength in nm.")
     linewidth: float | None = option("Atom numbers", number(1e-6, 1000, "MHz"), "Γ/2π in MHz.")
+
+    memory: Any = option(
+        "Resources", SIZE, "The most that the process may take: 1GB. By default what is free."
+    )
+    scheduler: Any = option("Resources", ANYTHING, "The address of a Dask scheduler: tcp://host:8786.")
+    device: Any = option("Resources", ANYTHING, "A GPU for the principal components: cuda.")
+
+    @cached_property
+    def resources(self) -> Resources:
+        return Resources.of(self.memory, self.scheduler, self.device)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":

@@ -11,6 +11,7 @@ import tomli_w
 
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading.tables import read_text
+from eigenshot.workflow.options import RESOURCES
 
 FORMAT_VERSION = 1
 COMMANDS = ("analyze", "phase", "calibrate", "separate")  # each may have a table of its own settings
@@ -22,6 +23,8 @@ def recorded(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options in plain types, with absolute paths."""
     recipe: dict[str, Any] = {}
     for name, value in options.items():
+        if name in RESOURCES:
+            continue
         try:
             if name in PATHS:
                 paths = [

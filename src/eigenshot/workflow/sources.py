@@ -15,11 +15,14 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.reading.counts import CLEAR_SHADOW, Evidence
+from eigenshot.reading.feed import Feed
 from eigenshot.reading.files import Listing, list_files
 from eigenshot.reading.join import join
+from eigenshot.reading.layout import SAMPLED_SHOTS
 from eigenshot.reading.plan import Plan, make_plan, region_of
-from eigenshot.reading.stacks import Stacks, read_stacks, stacks_of
 from eigenshot.reading.tables import read_table
+from eigenshot.separation.devices import is_foreign
+from eigenshot.workflow.labels import parameters_of, unlabelled
 from eigenshot.workflow.options import MASK, Options, check_roles
 from eigenshot.workflow.selection import matching
 
@@ -31,44 +34,45 @@ def plan_of(source: Any, options: Options) -> Plan:
 
 
 def planned(listing: Listing, options: Options) -> Plan:
-    return make_plan(listing, options.frames or {}, _reader(options.reader), options.camera)
+    return make_plan(
+        listing, options.frames or {}, _reader(options.reader), options.camera, options.resources
+    )
 
 
-def read(source: Source, options: Options) -> tuple[Stacks, tuple[int, ...], list[str]]:
-    """The chosen shots' frames and parameters, the shape before cropping, and notes on what was guessed."""
-    if _is_path(source) or (isinstance(source, list | tuple) and source and all(map(_is_path, source))):
+def opened(source: Source, options: Options) -> tuple[Feed, list[str]]:
+    """The chosen shots' frames and parameters, read now if they fit in memory, and notes on what was guessed."""
+    if are_files(source):
         plan = plan_of(source, options)
-        stacks, whole, notes = (
-            read_stacks(plan, cropping(options.roi, plan.shape, "roi")),
-            plan.shape,
-            plan.notes,
-        )
+        feed = Feed.of_files(plan, cropping(options.roi, plan.shape, "roi"), options.resources).held()
+        notes = plan.notes
     else:
-        (stacks, whole), notes = from_arrays(source, options), []
-        _refuse_swapped(stacks)
-    stacks, more = with_table(stacks, options)
-    return stacks, whole, notes + more
+        feed, notes = from_arrays(source, options).held(), []
+        _refuse_swapped(feed)
+        if (coordinates := parameters_of(source)) is not None:
+            feed = feed.with_parameters(coordinates)
+    feed, more = with_table(feed, options)
+    return feed, notes + more
 
 
-def from_arrays(source: Any, options: Options) -> tuple[Stacks, tuple[int, ...]]:
-    """The cropped frames, and their shape before."""
+def from_arrays(source: Any, options: Options) -> Feed:
     arrays = source if isinstance(source, Mapping) else {"atoms": source}
     check_roles(arrays)
     if "atoms" not in arrays:
         raise EigenshotError(
             f"the source has only {', '.join(arrays) or 'no key'}: give the 'atoms' frames too"
         )
-    stacks = stacks_of(arrays)
-    whole = stacks.frames["atoms"].shape[1:]
-    crop = cropping(options.roi, whole, "roi")
-    return replace(stacks, frames={role: stack[:, *crop] for role, stack in stacks.frames.items()}), whole
+    resources = options.resources
+    if resources.device is None and is_foreign(arrays["atoms"]):
+        resources = replace(resources, device=arrays["atoms"].device)
+    feed = Feed.of_arrays({role: unlabelled(array) for role, array in arrays.items()}, resources)
+    return feed.cropped_to(cropping(options.roi, feed.whole, "roi")) if options.roi else feed
 
 
-def _refuse_swapped(stacks: Stacks) -> None:
-    if "probe" in stacks.frames and min(stacks.frames["atoms"].shape[1:]) >= 8:
-        shots = range(0, len(stacks.names), len(stacks.names) // 8 + 1)
+def _refuse_swapped(feed: Feed) -> None:
+    if "probe" in feed.roles and min(feed.shape) >= 8:
+        frames = feed.spread(SAMPLED_SHOTS).frames
         evidence = Evidence.of(
-            [{role: stack[shot] for role, stack in stacks.frames.items()} for shot in shots]
+            [dict(zip(frames, shot, strict=True)) for shot in zip(*frames.values(), strict=True)]
         )
         if evidence.shadow("atoms", "probe") < -3 * CLEAR_SHADOW and not {"atoms", "probe"} & set(
             evidence.dark
@@ -78,18 +82,21 @@ def _refuse_swapped(stacks: Stacks) -> None:
             )
 
 
-def with_table(stacks: Stacks, options: Options) -> tuple[Stacks, list[str]]:
+def with_table(feed: Feed, options: Options) -> tuple[Feed, list[str]]:
     """The shots that `where` selects, with the table's parameters, and a note on how those were joined."""
-    notes = []
+    notes, joined = [], pd.DataFrame()
     if options.table is not None:
-        joined, note = join(read_table(options.table), list(stacks.names))
-        own = stacks.parameters.drop(columns=joined.columns, errors="ignore")
-        stacks, notes = replace(stacks, parameters=pd.concat([own, joined], axis=1)), [note]
-    return stacks.select(matching(stacks.parameters, options.where)) if options.where else stacks, notes
+        joined, note = join(read_table(options.table), list(feed.names))
+        feed, notes = feed.with_parameters(joined), [note]
+    if options.where:  # parameters that are in the files take a pass to read
+        parameters = joined if set(options.where) <= set(joined.columns) else feed.parameters()
+        feed = feed.select(matching(parameters, options.where)).held()
+    return feed, notes
 
 
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | PathLike)
+def are_files(source: object) -> bool:
+    paths = source if isinstance(source, list | tuple) and source else [source]
+    return all(isinstance(path, str | PathLike) for path in paths)
 
 
 def _reader(reader: Any) -> Callable[[Path], ArrayLike] | None:

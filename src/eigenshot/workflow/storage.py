@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 # The only classes that a file may ask for, and where each lives today.
 CLASSES = {
     "Analysis": "physics.analysis",
+    "Axes": "axes",
     "Calibration": "physics.interference.calibration",
     "DifferentialPhase": "physics.interference.differential",
     "Fringe": "physics.interference.fringe",

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eigenshot.arrays import Array
-from eigenshot.reading.stacks import Stacks
+from eigenshot.reading.stacks import Stacks, mismatch
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,8 @@ class Window:
         return np.arange(max(0, self.count - self.size), self.count) % self.size
 
     def problem_with(self, frames: Mapping[str, Array]) -> str:
-        for role, buffer in self.frames.items():
-            if role not in frames:
-                return f"its {role} frame is missing"
-            if frames[role].shape != buffer.shape[1:]:
-                return f"wrong shape: its {role} frame is {frames[role].shape}, the others {buffer.shape[1:]}"
-            if buffer.dtype.kind != "f" and not np.can_cast(frames[role].dtype, buffer.dtype):
-                return f"wrong bit depth: its {role} frame is {frames[role].dtype}, the others {buffer.dtype}"
-        return ""
+        dtypes = {role: buffer.dtype for role, buffer in self.frames.items()}
+        return mismatch(frames, self.frames["atoms"].shape[1:], dtypes, {})
 
     def put(self, frames: Mapping[str, Array], entry: Entry) -> None:
         slot = self.count % self.size

@@ -11,10 +11,10 @@ from eigenshot.arrays import Array
 from eigenshot.imaging.shots import Run
 from eigenshot.physics.causes.scene import Scene, scene_of
 from eigenshot.physics.causes.templates import Family, families_of, softened
-from eigenshot.physics.interference.lowrank import flat
+from eigenshot.physics.lowrank import flat
 from eigenshot.separation.blocks import spread
 from eigenshot.separation.decomposition import Decomposition, orientation
-from eigenshot.separation.eigen import descending
+from eigenshot.separation.hermitian import descending
 
 LEAST_MATCH = 0.68
 MOST_OVERLAP = 0.9  # of a new mode's weights with those of the modes named so far

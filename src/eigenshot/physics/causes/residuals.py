@@ -1,13 +1,16 @@
 """What a basis leaves of each shot, seen at a resolution at which structure stands above pixel noise."""
 
+from functools import partial
+
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.physics.interference.lowrank import flat
-from eigenshot.physics.interference.view import View
+from eigenshot.physics.lowrank import flat
+from eigenshot.physics.view import View
 from eigenshot.reading.counts import bin_factor
-from eigenshot.separation.blocks import Blocks
+from eigenshot.separation.blocks import Blocks, Held
 from eigenshot.separation.decomposition import Decomposition
+from eigenshot.separation.streams import Tally
 
 COARSE_PIXELS = 40**2
 
@@ -17,21 +20,41 @@ def binned_view(shape: tuple[int, ...], pixels: int) -> View:
 
 
 def residuals(blocks: Blocks, basis: Decomposition, weights: Array, view: View) -> Array:
-    """For the used shots, whose `weights` these are."""
-    rebuilt = view.of(basis.mean) + np.tensordot(weights.astype(np.float32), view.of(basis.components), 1)
-    return np.asarray(view.gather(blocks) - rebuilt)
+    """For the used samples, whose `weights` these are."""
+    return _left(view.of(basis.mean), view.of(basis.components), view, blocks, weights)
 
 
-def misfits(left: Array) -> Array:
-    """Each shot's rms and largest residual, `(shots, 2)`."""
-    return np.column_stack([np.sqrt(np.mean(flat(left) ** 2, axis=1)), abs(flat(left)).max(axis=1)])
+def misfits(blocks: Blocks, basis: Decomposition, weights: Array, mixes: Array | None = None) -> Tally:
+    """Each shot's rms and largest residual, `(shots, 2)`, and `mixes` of the residuals, `(k, pixels)`, in one pass."""
+    view = binned_view(basis.mean.shape, COARSE_PIXELS)
+    left_by = partial(_left, view.of(basis.mean), view.of(basis.components), view)
+    mixes = np.empty((0, len(weights))) if mixes is None else mixes
+
+    def kernel(tile: Held, rows: slice) -> Tally:
+        left = flat(left_by(tile, weights[rows]))
+        sizes = np.column_stack([np.sqrt(np.vecdot(left, left) / left.shape[1]), abs(left).max(axis=1)])
+        return [sizes], mixes[:, rows].astype(left.dtype) @ left
+
+    sizes, mixed = blocks.sweep(kernel)
+    return np.concatenate(sizes), mixed
 
 
-def repeatability(left: Array, basis: Decomposition, weights: Array, view: View) -> Array:
-    """How well each component's image agrees between the odd and the even shots, from 0 to 1."""
-    if len(weights) < 2 * (weights.shape[1] + 2):
-        return np.full(weights.shape[1], np.nan)
-    patterns = view.of(basis.components).reshape(weights.shape[1], left[0].size)
-    design = np.column_stack([weights, np.ones(len(weights))])
-    odd, even = (patterns + (np.linalg.pinv(design[half::2]) @ flat(left[half::2]))[:-1] for half in (0, 1))
-    return np.asarray(np.vecdot(odd, even) / np.sqrt(np.vecdot(odd, odd) * np.vecdot(even, even))).clip(0)
+def misfits_and_repeatability(blocks: Blocks, basis: Decomposition, weights: Array) -> tuple[Array, Array]:
+    """The latter is how well each component's image agrees between the odd and the even shots, from 0 to 1."""
+    shots, count = weights.shape
+    if shots < 2 * (count + 2) or not count:
+        return misfits(blocks, basis, weights)[0], np.full(count, np.nan)
+    design, mixes = np.column_stack([weights, np.ones(shots)]), np.zeros((2, count, shots))
+    for half in (0, 1):
+        mixes[half, :, half::2] = np.linalg.pinv(design[half::2])[:-1]
+    sizes, mixed = misfits(blocks, basis, weights, mixes.reshape(-1, shots))
+    patterns = flat(binned_view(basis.mean.shape, COARSE_PIXELS).of(basis.components)).astype(float)
+    odd, even = patterns + mixed.reshape(2, count, -1)
+    return sizes, (np.vecdot(odd, even) / np.sqrt(np.vecdot(odd, odd) * np.vecdot(even, even))).clip(0)
+
+
+def _left(mean: Array, components: Array, view: View, blocks: Blocks, weights: Array) -> Array:
+    left = blocks.mapped(view.of)
+    left -= mean
+    left -= np.tensordot(weights.astype(np.float32), components, 1)
+    return left

@@ -7,9 +7,9 @@ from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.background import find_background
-from eigenshot.physics.interference.lowrank import REACH, LowRank, Noise
 from eigenshot.physics.interference.ports import FAINTEST, find_centres, grow_regions, merged, rim_of
-from eigenshot.physics.interference.view import View, blur, cloud_size
+from eigenshot.physics.lowrank import REACH, LowRank, Noise
+from eigenshot.physics.view import View, blur, cloud_size
 from eigenshot.reading.counts import robust_spread
 from eigenshot.separation.decomposition import Decomposition
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.physics.interference.lowrank import LowRank, Noise, flat
 from eigenshot.physics.interference.ports import cloud_totals, rim_of, split_mixes
-from eigenshot.physics.interference.view import blur, curvatures
-from eigenshot.separation.eigen import descending
+from eigenshot.physics.lowrank import LowRank, Noise, flat
+from eigenshot.physics.view import blur, curvatures
+from eigenshot.separation.hermitian import descending
 
 SHAPES_A_PORT = 8
 WINGS = 0.01  # of a pattern's energy

@@ -9,7 +9,7 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.physics.interference.arcsine import follows_arcsine
 from eigenshot.result import Result
-from eigenshot.separation.blocks import as_numbers
+from eigenshot.separation.intake import as_numbers
 
 FEWEST_PAIRS = 10
 MOST_NODES = 2048

@@ -10,7 +10,7 @@ from scipy import ndimage
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.physics.interference.ports import find_centres
-from eigenshot.physics.interference.view import View, cloud_size, mean_and_error
+from eigenshot.physics.view import View, cloud_size, mean_and_error
 from eigenshot.progress import announce
 from eigenshot.result import Result
 from eigenshot.separation.blocks import Blocks, spans
@@ -90,7 +90,10 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
 
     heights = coarse[~seeds].mean() * np.ones(len(places))
     fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
-    images = view.gather(blocks)[:, near]
+    blocks.resources.require(
+        3 * 4 * blocks.samples * len(points), "the clouds of all shots", "split the run with where"
+    )
+    images = blocks.mapped(lambda some: view.of(some)[:, near])
     # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
     for some in [coarse[near][None]] * 3 + [images[:: len(images) // 16 + 1]] * 2:
         trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)

@@ -8,9 +8,12 @@ import numpy as np
 from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.physics.interference.lowrank import LowRank, Noise, flat
 from eigenshot.physics.interference.ports import rim_of
-from eigenshot.physics.interference.view import blur
+from eigenshot.physics.lowrank import LowRank, Noise, flat
+from eigenshot.physics.view import blur
+from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.intake import blocks_of
+from eigenshot.separation.threads import each
 
 CORE = 0.1  # of a port's mean height: further out are its wings
 
@@ -47,23 +50,22 @@ class Populations:
 
 
 def count_atoms(
-    stack: Array, background: LowRank, regions: Array, noise: Noise, envelope: Array | None
+    stack: Blocks, background: LowRank, regions: Array, noise: Noise, envelope: Array | None
 ) -> Populations:
     """`envelope` is the clouds' shape, where dephasing makes the mean image lopsided."""
-    clouds = stack - np.tensordot(background.scores, background.patterns, 1)
-    patches, corners = _cut_out(clouds, regions)
-    masks = _cut_out(regions[None], regions)[0][0] > 0
-    patches -= _local_offsets(clouds, regions, noise)[:, :, None, None] * masks
+    (masks,), corners = _cut_out(regions[None], regions)
+    masks, pixels = masks > 0, int(np.count_nonzero(regions))
+    patches = _patches(stack, background, regions, masks, noise)
     shape = patches.mean(axis=0) if envelope is None else _cut_out(envelope[None], regions)[0][0]
-    pixels = int(masks.sum())
-    edge = noise.edge(len(stack), pixels)
-    shifts, centres = _motion(LowRank.of(patches, edge), masks, shape)
-    patches = _moved(patches, -shifts)
+    edge, blocks = noise.edge(len(patches), pixels), blocks_of(patches)
+    shifts, centres = _motion(LowRank.of(blocks, edge), masks, shape)
+    each(lambda some: _move(patches[some], -shifts[some]), spans(len(patches), masks.size))
 
     # Photon noise is higher behind the atoms than in the frame as a whole.
-    left, freedom = LowRank.of(patches, 1.5 * edge).residuals(patches)
+    aligned = LowRank.of(blocks, edge)
+    left, freedom = aligned.above(1.5 * edge).residuals(blocks)
     excess = max(1.0, float(np.sum(left**2) / (len(left) * pixels * freedom * noise.variance)))
-    low = LowRank.of(patches, 1.2 * excess * edge)
+    low = aligned.above(1.2 * excess * edge)
 
     smooth = blur(low.patterns[0] * np.sign(low.scores[:, 0].sum()), 1)
     cores = masks & (smooth > CORE * smooth.max(axis=(1, 2), keepdims=True))
@@ -121,14 +123,28 @@ def _wings_from_cores(sums: Array, covariance: Array) -> Array:
     return np.vstack([np.diag(1 + slopes * (1 - trust)), np.diag(trust)])
 
 
-def _local_offsets(clouds: Array, regions: Array, noise: Noise) -> Array:
-    """The level on each port's rim, as far as it exceeds the noise: background too varied for a few patterns."""
-    offsets = np.zeros((len(clouds), regions.max()), np.float32)
-    for port in range(regions.max()):
-        if (rim := rim_of(regions, port)).any():
-            levels = clouds[:, rim].mean(axis=1)
-            offsets[:, port] = levels * _beyond_noise(levels, noise.covariance.sum() / rim.sum())
-    return offsets
+def _patches(stack: Blocks, background: LowRank, regions: Array, masks: Array, noise: Noise) -> Array:
+    """Each port of each shot without background, `(shots, ports, rows, columns)`.
+
+    The level on a port's rim is taken off as far as it exceeds the noise: it is background too varied for a few patterns.
+    """
+    stack.resources.require(
+        2 * 4 * stack.samples * masks.size, "the ports of all shots", "split the run with where"
+    )
+    rims = np.array([rim_of(regions, port).ravel() for port in range(len(masks))])
+    sizes = rims.sum(axis=1).clip(1)
+    averaging, patterns = (rims.T / sizes).astype(np.float32), background.patterns.astype(np.float32)
+
+    def cut(images: Array, scores: Array) -> Array:
+        clouds = images - np.tensordot(scores.astype(np.float32), patterns, 1)
+        return np.hstack([flat(_cut_out(clouds, regions)[0]), flat(clouds) @ averaging])
+
+    patches, levels = np.split(stack.mapped(cut, background.scores), [masks.size], axis=1)
+    patches = patches.reshape(len(patches), *masks.shape)
+    offsets = levels * _beyond_noise(levels, noise.covariance.sum() / sizes).astype(np.float32)
+    for port in np.flatnonzero(offsets.any(axis=0)):
+        np.subtract(patches[:, port], offsets[:, port, None, None], out=patches[:, port], where=masks[port])
+    return patches
 
 
 def _beyond_noise(values: Array, variance: Array | float) -> Array:
@@ -167,12 +183,12 @@ def _motion(low: LowRank, masks: Array, shape: Array) -> tuple[Array, Array]:
     return (shifts - np.median(shifts, axis=0)).clip(-reach, reach), centres
 
 
-def _moved(patches: Array, shifts: Array) -> Array:
-    """By the Fourier shift theorem, which keeps every sum as it is."""
+def _move(patches: Array, shifts: Array) -> None:
+    """In place, by the Fourier shift theorem, which keeps every sum as it is."""
     rows, columns = patches.shape[-2:]
     spectra = fft.rfft2(patches)
     spectra *= np.exp(-2j * np.pi * shifts[:, :1] * fft.fftfreq(rows))[:, None, :, None].astype(spectra.dtype)
     spectra *= np.exp(-2j * np.pi * shifts[:, 1:] * fft.rfftfreq(columns))[:, None, None].astype(
         spectra.dtype
     )
-    return np.asarray(fft.irfft2(spectra, (rows, columns)))
+    patches[:] = fft.irfft2(spectra, (rows, columns))

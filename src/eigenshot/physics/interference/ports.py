@@ -4,10 +4,10 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.physics.interference.lowrank import Noise, flat
-from eigenshot.physics.interference.view import blur, curvatures
+from eigenshot.physics.lowrank import Noise, flat
+from eigenshot.physics.view import blur, curvatures
 from eigenshot.reading.counts import robust_spread
-from eigenshot.separation.eigen import descending
+from eigenshot.separation.hermitian import descending
 
 MOST_PORTS = 64
 FAINTEST = 0.04  # of the strongest port

@@ -7,10 +7,10 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics
-from eigenshot.physics.interference.lowrank import LowRank, Noise
 from eigenshot.physics.interference.populations import Populations, count_atoms
 from eigenshot.physics.interference.ports import find_centres, grow_regions
-from eigenshot.physics.interference.view import View, cloud_size, mean_and_error
+from eigenshot.physics.lowrank import LowRank, Noise
+from eigenshot.physics.view import View, cloud_size, mean_and_error
 from eigenshot.separation.blocks import Blocks
 
 
@@ -50,9 +50,9 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
         whole, regions = _binned_regions(drawn, size)
         centres = np.argwhere(regions)
     view, box = whole.around(centres, size)
-    stack = view.gather(blocks)
+    stack = blocks.shrunk(view.of)
     low = LowRank.of(stack)
-    noise = _noise(low, stack)
+    noise = _noise(low, stack, abs(mean).max())
     size /= view.step
     if drawn is None:
         regions = grow_regions(
@@ -84,12 +84,12 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
 
     first = read(None)
     # Under dephasing no varying pattern has the cloud's own shape, but the fringe's modulus does.
-    return mean, first if first.fringe is None else read(abs(first.fringe) * np.sqrt(len(stack) / 2))
+    return mean, first if first.fringe is None else read(abs(first.fringe) * np.sqrt(stack.samples / 2))
 
 
-def _noise(low: LowRank, stack: Array) -> Noise:
+def _noise(low: LowRank, stack: Blocks, peak: float) -> Noise:
     left, freedom = low.residuals(stack)
-    rounding = 1e-5 * abs(stack[0]).max() * np.random.default_rng(0).standard_normal(left.shape[1:])
+    rounding = 1e-5 * peak * np.random.default_rng(0).standard_normal(left.shape[1:])
     return Noise.of(left + rounding, freedom)  # never quite 0, so that noise-free data work too
 
 

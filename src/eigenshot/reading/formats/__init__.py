@@ -26,16 +26,24 @@ FORMATS = {
     "NumPy": Format("npy", (".npy", ".npz"), (b"\x93NUMPY", b"PK\3\4")),
     "MATLAB": Format("matlab", (".mat",), (b"MATLAB ",)),
     "HDF5": Format("hdf5", (".h5", ".hdf5", ".hdf"), (b"\x89HDF",)),
+    "Zarr": Format("zarr_store", (".zarr",), ()),
     "Andor SIF": Format("sif", (".sif",), (b"Andor Technology", b"Oriel Instruments")),
     "Igor": Format("igor", (".ibw",), (b"\0\5", b"\5\0")),
     "Princeton SPE": Format("spe", (".spe",), ()),
     "text": Format("text", (".txt", ".csv", ".tsv", ".dat", ".asc"), ()),
 }
 SUFFIXES = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
+READ_IN_PARTS = (".npy", ".zarr", *(s for name in ("TIFF", "FITS", "HDF5") for s in FORMATS[name].suffixes))
 SPE_MARK = 4098, b"\x55\x55"  # the last word of its header
 
 
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
 def format_of(path: Path) -> str:
+    if path.is_dir():
+        return "Zarr"
     with path.open("rb") as file:
         start = file.read(4100)
     if not start:

@@ -2,10 +2,15 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from astropy.io import fits
 
-from eigenshot.reading.contents import Contents, check_shape
+from eigenshot.arrays import Array
+from eigenshot.reading.contents import Contents, check_shape, is_large_stack
+from eigenshot.separation.stored import Stored
+from eigenshot.separation.streams import Rows
 
 STRUCTURE = re.compile(r"SIMPLE|BITPIX|NAXIS\d*|EXTEND|BZERO|BSCALE|COMMENT|HISTORY|CHECKSUM|DATASUM|")
 
@@ -14,10 +19,21 @@ def read(path: Path) -> Contents:
     # Unsigned counts are stored with an offset, which a memory map can't undo.
     with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
         units = [unit for unit in file if unit.is_image and unit.shape]
-        for unit in units:
-            check_shape(unit.shape)
         header = [(key, value) for key, value in file[0].header.items() if not STRUCTURE.fullmatch(key)]
         named = len({unit.name for unit in units} - {""}) == len(units)
-        return Contents.of(
-            [*header, *((unit.name if named else f"frame {i}", unit.data) for i, unit in enumerate(units))]
-        )
+        names = [unit.name if named else f"frame {index}" for index, unit in enumerate(units)]
+        images = [_image(unit, path, file.index(unit)) for unit in units]
+        return Contents.of([*header, *zip(names, images, strict=True)])
+
+
+def _image(unit: Any, path: Path, index: int) -> Any:
+    if not is_large_stack(unit.shape, np.dtype(f"i{abs(unit.header['BITPIX']) // 8}")):
+        check_shape(unit.shape)
+        return unit.data
+    length = unit.shape[0]
+
+    def read_frames(rows: Rows, band: slice) -> Array:
+        with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
+            return np.array([file[index].section[row][band] for row in np.arange(length)[rows].tolist()])
+
+    return Stored(unit.shape, unit.section[0].dtype, read_frames)

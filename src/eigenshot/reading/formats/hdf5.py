@@ -13,7 +13,8 @@ import imagecodecs
 import numpy as np
 
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.contents import Contents, check_shape
+from eigenshot.reading.contents import Contents, check_shape, is_large_stack
+from eigenshot.separation.stored import Stored
 
 
 def read(path: Path) -> Contents:
@@ -26,13 +27,13 @@ def read(path: Path) -> Contents:
         return Contents.of([*file.attrs.items(), *_datasets(file).items()])
 
 
-def _datasets(group: Any) -> dict[str, Any]:
+def _datasets(group: Any, *, stacks: bool = True) -> dict[str, Any]:
     found = {}
 
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
-            check_shape(node.shape)
-            found[name] = _values(node)
+            large = stacks and is_large_stack(node.shape, node.dtype)
+            found[name] = Stored.in_hdf5(node) if large else _values(node)
 
     group.visititems(visit)
     return found
@@ -40,6 +41,7 @@ def _datasets(group: Any) -> dict[str, Any]:
 
 def _values(dataset: Any) -> Any:
     """Frames in plain gzip, as labscript saves them, are inflated here: HDF5 is slower, and one thread at a time."""
+    check_shape(dataset.shape)
     if (
         dataset.ndim < 2
         or dataset.dtype.kind not in "iuf"
@@ -78,7 +80,7 @@ def _labscript(file: Any) -> Contents:
     images = {
         f"{camera}/{name}": np.squeeze(frame)
         for camera, group in cameras.items()
-        for name, frame in _datasets(group).items()
+        for name, frame in _datasets(group, stacks=False).items()
     }
     results = [
         (f"{routine}/{name}", value)

@@ -6,7 +6,9 @@ import numpy as np
 import tifffile
 
 from eigenshot.arrays import Array
-from eigenshot.reading.contents import Contents, check_shape, grey
+from eigenshot.reading.contents import Contents, check_shape, grey, is_large_stack
+from eigenshot.separation.stored import Stored
+from eigenshot.separation.streams import Rows
 
 
 def read(path: Path) -> Contents:
@@ -19,10 +21,30 @@ def read(path: Path) -> Contents:
             and not page.is_imagej
             and not (page.is_shaped and "trunc" in page.description)
         )
+        if not simple and (stored := _stored(tiff, path)) is not None:
+            return Contents.of([("", stored)])
         stacks = [_frames(series) for series in ([page] if simple else tiff.series)]
     shape = max((stack.shape[1:] for stack in stacks), key=np.prod)
     stacks = [stack for stack in stacks if stack.shape[1:] == shape]
     return Contents.of([("", stacks[0] if len(stacks) == 1 else np.concatenate(stacks))])
+
+
+def _stored(tiff: tifffile.TiffFile, path: Path) -> Stored | None:
+    """A large stack of like frames, unread."""
+    page, series = tiff.pages.first, tiff.series
+    if page.dtype is None or any(s.shape[-2:] != page.shape or s.dtype != page.dtype for s in series):
+        return None
+    shape = sum(s.size for s in series) // page.size, *page.shape
+    if not is_large_stack(shape, page.dtype):
+        return None
+    if len(series) == 1 and (offset := series[0].dataoffset) is not None:
+        return Stored.mapped(np.memmap(path, page.dtype.newbyteorder(tiff.byteorder), "r", offset, shape))
+
+    def read_pages(rows: Rows, band: slice) -> Array:
+        pages = np.arange(shape[0])[rows].tolist()
+        return tifffile.imread(path, key=pages, maxworkers=1).reshape(-1, *shape[1:])[:, band]
+
+    return Stored(shape, page.dtype, read_pages) if len(tiff.pages) == shape[0] else None
 
 
 def _frames(series: tifffile.TiffPageSeries | tifffile.TiffPage) -> Array:

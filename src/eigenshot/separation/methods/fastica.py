@@ -7,35 +7,33 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.errors import unknown
+from eigenshot.separation.devices import Tensor, conjugate, namespace
+from eigenshot.separation.products import power
 from eigenshot.separation.signals import Signals, Unmixing, orthonormal, random_rows
 
 START_SAMPLES = 250  # for each source: enough to bring the full passes close to the answer
 PATIENCE = 25  # steps after which the iteration is taken to be circling, and is damped
 
 
-def _negentropy(sources: Array, block: Array) -> Array:
+def _negentropy(sources: Tensor, block: Tensor) -> Tensor:
     """Σ g(y) zᵀ and Σ g′(y), for g = tanh."""
-    score = np.tanh(sources, out=sources)
-    return np.concatenate([score @ block.T, block.shape[1] - np.vecdot(score, score)[:, None]], axis=1)
+    xp = namespace(block)
+    score = xp.tanh(sources)
+    return xp.concat([score @ block.T, block.shape[1] - power(score, 1)[:, None]], axis=1)
 
 
-def _kurtosis(sources: Array, block: Array) -> Array:
-    squares = sources * sources
-    return np.column_stack([(squares * sources) @ block.T, 3 * squares.sum(axis=1)])
+def _kurtosis(sources: Tensor, block: Tensor) -> Tensor:
+    xp, squares = namespace(block), sources * sources
+    return xp.concat([(squares * sources) @ block.T, 3 * xp.sum(squares, axis=1, keepdims=True)], axis=1)
 
 
-def _complex(sources: Array, block: Array, *, kurtosis: bool) -> Array:
+def _complex(sources: Tensor, block: Tensor, *, kurtosis: bool) -> Tensor:
     """Σ ψ zᴴ, Σ ∂ψ/∂y and Σ ∂ψ/∂y*, for ψ = y g(|y|²)."""
-    power = abs(sources) ** 2
-    g = power if kurtosis else 1 / np.sqrt(0.1 + power)
+    xp, squares = namespace(block), abs(sources) ** 2
+    g = squares if kurtosis else 1 / xp.sqrt(0.1 + squares)
     slope = 1 if kurtosis else -(g**3) / 2
-    return np.column_stack(
-        [
-            (g * sources) @ block.conj().T,
-            np.sum(g + slope * power, axis=1),
-            np.sum(slope * sources**2, axis=1),
-        ]
-    )
+    sums = [xp.sum(terms, axis=1, keepdims=True) for terms in (g + slope * squares, slope * sources**2)]
+    return xp.concat([(g * sources) @ conjugate(block).T, *sums], axis=1)
 
 
 CONTRASTS = {"negentropy": _negentropy, "kurtosis": _kurtosis}
@@ -89,7 +87,7 @@ def _beside(found: Array, row: Array) -> Array:
 def _iterate(
     signals: Signals,
     matrix: Array,
-    statistic: Callable[[Array, Array], Array],
+    statistic: Callable[[Tensor, Tensor], Tensor],
     constrain: Callable[[Array], Array],
     steps: int,
     tolerance: float,

@@ -8,6 +8,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.separation.complex_scores import ComplexScores
+from eigenshot.separation.devices import conjugate
 from eigenshot.separation.methods.fastica import fastica
 from eigenshot.separation.newton import Curvature, Stride
 from eigenshot.separation.scores import PRIORS, Scores, fitted_scores, prior_scores
@@ -89,5 +90,5 @@ def _start(signals: Signals, rng: np.random.Generator) -> Array:
 
 def _gradient(signals: Signals, matrix: Array, scores: Scores | ComplexScores) -> Array:
     """E ψ(yᵢ) yⱼ*, less what the sensors' noise puts there by Stein's lemma."""
-    means = signals.average(matrix, lambda sources, block: scores(sources) @ block.conj().T)
+    means = signals.average(matrix, lambda sources, block: scores(sources) @ conjugate(block).T)
     return np.asarray((means - scores.slope[:, None] * (matrix @ signals.noise)) @ matrix.conj().T)

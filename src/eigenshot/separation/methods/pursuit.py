@@ -1,12 +1,14 @@
 """Projection pursuit for a few dozen samples, where a density can't be fitted but its kind can be told."""
 
+import math
+
 import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.separation.signals import Signals, Unmixing, complement
 
-GAUSSIAN_ENTROPY = np.log(2 * np.pi * np.e) / 2
+GAUSSIAN_ENTROPY = np.log(2 * np.pi * math.e) / 2
 FINALISTS, BROOD, GENERATIONS = 4, 16, 12
 
 

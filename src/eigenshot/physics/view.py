@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.reading.counts import binned
-from eigenshot.separation.blocks import Blocks, spans
-from eigenshot.separation.threads import each
+from eigenshot.separation.blocks import Blocks
+from eigenshot.separation.products import mixed
 
 PIXELS_A_SIZE = 2.0  # that binning leaves
 MARGIN = 9  # sizes of background that are kept around the clouds
@@ -20,8 +20,7 @@ def mean_and_error(blocks: Blocks) -> tuple[Array, Array]:
     """The mean image, and one sample of its error from the difference of two halves of the shots."""
     signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], blocks.samples))
     weights = np.stack([np.ones_like(signs), signs - signs.mean()]).astype(np.float32) / blocks.samples
-    pieces = spans(blocks.features, blocks.samples)
-    mean, error = np.hstack(each(lambda piece: weights @ blocks.read(features=piece), pieces))
+    mean, error = mixed(blocks, weights)
     return mean.reshape(blocks.sample_shape), error.reshape(blocks.sample_shape)
 
 
@@ -85,12 +84,6 @@ class View:
 
     def of(self, images: Array) -> Array:
         return binned(images[..., *self.box], self.step)
-
-    def gather(self, blocks: Blocks) -> Array:
-        pieces = spans(blocks.samples, blocks.features)
-        return np.concatenate(
-            each(lambda piece: self.of(blocks.read(piece).reshape(-1, *self.frame)), pieces)
-        )
 
     def in_frame(self, image: Array, outside: float) -> Array:
         """An image of this view, put back into the whole frame."""

@@ -8,12 +8,18 @@ import numpy as np
 from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
+from eigenshot.separation.blocks import Blocks, Held
 from eigenshot.separation.counting import white_edge
-from eigenshot.separation.eigen import descending
+from eigenshot.separation.hermitian import descending
+from eigenshot.separation.products import Turned, inner, mixed, weighed
+from eigenshot.separation.streams import Tally
+from eigenshot.separation.threads import total
 
 MOST_PATTERNS = 24
 REACH = 3  # pixels over which noise may be correlated
 SHOTS_FOR_NOISE = 32
+FEW_SHOTS = 400
+SKETCH = 4 * MOST_PATTERNS  # so that the lower half of its spectrum is noise
 
 
 @dataclass(frozen=True)
@@ -63,33 +69,45 @@ class LowRank:
     patterns: Array
 
     @classmethod
-    def of(cls, stack: Array, edge: float | None = None) -> LowRank:
+    def of(cls, stack: Blocks, edge: float | None = None) -> LowRank:
         """The patterns with more energy than `edge`, or than the lower half of the spectrum leads one to expect."""
-        matrix = flat(stack).astype(float)
-        if len(matrix) <= 400:
-            energies, scores = descending(matrix @ matrix.T)
-        else:  # a fixed sketch keeps the cost linear in the shots
-            sketch = matrix @ (
-                matrix.T @ (matrix @ np.random.default_rng(0).standard_normal((matrix.shape[1], 200)))
-            )
-            basis = np.linalg.qr(sketch)[0]
-            reduced = basis.T @ matrix
-            energies, mixes = descending(reduced @ reduced.T)
-            scores = basis @ mixes
-        energies = energies[: matrix.shape[1]]
+        energies, scores = _spectrum(stack)
+        energies = energies[: stack.features]
         if edge is None:
             low, middle = np.sqrt(np.quantile(energies, [0.1, 0.5]))
             edge = (middle + 2 * (middle - low)) ** 2
         rank = np.clip(
-            np.sum(energies > max(edge, 1e-11 * energies[0])), 1, min(MOST_PATTERNS, 2 * len(stack) // 3)
+            np.sum(energies > max(edge, 1e-11 * energies[0])), 1, min(MOST_PATTERNS, 2 * stack.samples // 3)
         )
-        return cls(scores[:, :rank], (scores[:, :rank].T @ matrix).reshape(rank, *stack.shape[1:]))
+        return cls(scores[:, :rank], mixed(stack, scores[:, :rank].T).reshape(-1, *stack.sample_shape))
 
-    def residuals(self, stack: Array) -> tuple[Array, float]:
+    def above(self, edge: float) -> LowRank:
+        """With a higher edge."""
+        rank = max(1, int(np.sum(np.vecdot(flat(self.patterns), flat(self.patterns)) > edge)))
+        return LowRank(self.scores[:, :rank], self.patterns[:rank])
+
+    def residuals(self, stack: Blocks) -> tuple[Array, float]:
         """What is left of a few shots, and the share of the noise's variance that it holds."""
-        some = slice(None, None, -(-len(stack) // SHOTS_FOR_NOISE))
-        left = stack[some] - np.tensordot(self.scores[some], self.patterns, 1)
+        some = slice(None, None, step := -(-stack.samples // SHOTS_FOR_NOISE))
+        left = stack.every(step) - np.tensordot(self.scores[some], self.patterns, 1)
         return left, max(0.05, 1 - float(np.mean(np.sum(self.scores[some] ** 2, axis=1))))
+
+
+def _spectrum(stack: Blocks) -> tuple[Array, Array]:
+    """The energies and scores of the uncentred stack: all of few shots, and the leading ones of many."""
+
+    def gram(tile: Held, _: slice) -> Tally:
+        turned = Turned.of(tile, None, np.dtype(float), wide=True)
+        return (total(lambda piece: (block := turned.block(piece)) @ block.T, turned.pieces()),)
+
+    if stack.samples <= FEW_SHOTS:
+        return descending(stack.sweep_across(gram)[0])
+    patterns = np.random.default_rng(0).standard_normal((SKETCH, stack.features), np.float32)
+    for _ in range(2):  # subspace iteration, whose cost is linear in the shots
+        basis = np.linalg.qr(weighed(stack, patterns).T)[0]
+        patterns = mixed(stack, basis.T)
+    energies, mixes = descending(inner(patterns, patterns))
+    return energies, basis @ mixes
 
 
 def flat(images: Array) -> Array:

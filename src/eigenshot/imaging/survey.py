@@ -1,0 +1,106 @@
+"""A first look at every shot: which failed, and which few stand for the run when masks are found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from eigenshot.arrays import Array
+from eigenshot.imaging.exposure import COARSE_PIXELS, Exposures
+from eigenshot.imaging.screening import fingerprints, not_finite, screen, with_repeats
+from eigenshot.reading.stacks import Stacks
+from eigenshot.separation.streams import Rows, Stream, Tally
+
+EXAMPLES = 256  # shots, spread over the run, that tell what is usual in it
+MOST_STRAYS = 64  # further ones, which have atoms where those have none
+STRAY = 2.0  # times as far above a pixel's median as any example gets
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Attributes:
+    problems: Why a shot gives no image, or "".
+    reasons: Why it should be set aside, or "".
+    strayness: How far it gets beyond the examples, in any pixel.
+    coarse: All shots at low resolution, if they are few.
+    """
+
+    problems: Array
+    reasons: Array
+    parameters: pd.DataFrame
+    strayness: Array
+    coarse: Exposures | None
+
+    @classmethod
+    def of(cls, shots: Stream[Stacks]) -> Survey:
+        shots = shots.with_room_for(8 * 4 * COARSE_PIXELS)  # about eight coarse copies
+        problems, parameters, coarse = _glance(shots, _spread(np.arange(shots.length)))
+        usual: dict[str, Any] = {}
+        reasons = screen(coarse, problems == "", usual)
+        if shots.length <= EXAMPLES:
+            reasons = with_repeats(np.where(problems == "", reasons, problems), fingerprints(coarse), usual)
+            return cls(problems, reasons, parameters, np.zeros(shots.length), coarse)
+
+        sound = (problems == "") & (reasons == "")
+        shadows = _shadows(coarse)[sound if sound.any() else ~sound]
+        middle, reach = np.median(shadows, axis=0), shadows.max(axis=0)
+        reach = np.maximum(reach - middle, np.median(reach - middle)).clip(1e-30)
+        del coarse, shadows
+
+        def kernel(stacks: Stacks, rows: Rows) -> Tally:
+            (problems,), (parameters,), (coarse,) = _look(stacks, rows)
+            reasons = np.where(problems == "", screen(coarse, problems == "", dict(usual)), problems)
+            strayness = ((_shadows(coarse) - middle) / reach).max(axis=(1, 2))
+            return [problems], [reasons], [strayness], [parameters], fingerprints(coarse)
+
+        *columns, tables, prints = shots.sweep(kernel)
+        problems, reasons, strayness = map(np.concatenate, columns)
+        return cls(
+            problems,
+            with_repeats(reasons, prints, usual),
+            pd.concat(tables, ignore_index=True),
+            strayness,
+            None,
+        )
+
+    def examples(self, shots: Stream[Stacks], used: Array) -> tuple[Array, Exposures]:
+        """Those of the used shots that masks are found from, and their coarse frames."""
+        candidates = np.flatnonzero(used)
+        if self.coarse is not None:
+            return candidates, self.coarse.select(slice(None) if used.all() else used)
+        strays = candidates[np.argsort(-self.strayness[used], kind="stable")[:MOST_STRAYS]]
+        chosen = np.union1d(_spread(candidates), strays[self.strayness[strays] > STRAY])
+        return chosen, _glance(shots, chosen)[2]
+
+
+def _spread(shots: Array) -> Array:
+    """One from each stretch, at random: even steps might meet a scan at the same point each time."""
+    if len(shots) <= EXAMPLES:
+        return shots
+    edges = len(shots) * np.arange(EXAMPLES + 1) // EXAMPLES
+    return np.asarray(shots[np.random.default_rng(0).integers(edges[:-1], edges[1:])])
+
+
+def _glance(shots: Stream[Stacks], chosen: Array) -> tuple[Array, pd.DataFrame, Exposures]:
+    problems, tables, coarse = shots.sweep(_look, shots.slabs_with(chosen))
+    return np.concatenate(problems), pd.concat(tables, ignore_index=True), Exposures.joined(coarse)
+
+
+def _look(stacks: Stacks, _: Rows) -> Tally:
+    exposures = Exposures(stacks.frames)
+    problems = np.where(not_finite(exposures), "NaN or infinity in its pixels", stacks.problems)
+    return [problems], [stacks.parameters], [exposures.coarse()]
+
+
+def _shadows(coarse: Exposures) -> Array:
+    """Smoothed images in which atoms are positive. They need no mask and no logarithm."""
+    shadows = np.nan_to_num(coarse.light("atoms"), copy=False, posinf=0, neginf=0)
+    if coarse.absorption:
+        probe = np.nan_to_num(coarse.light("probe"), copy=False, posinf=0, neginf=0)
+        probe *= shadows.sum(axis=1, keepdims=True) / probe.sum(axis=1, keepdims=True).clip(1e-9)
+        shadows = np.subtract(probe, shadows, out=probe)
+    return np.asarray(ndimage.uniform_filter(shadows.reshape(coarse.shape), (1, 3, 3)))

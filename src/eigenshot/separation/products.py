@@ -1,0 +1,148 @@
+"""The products of a tile with a few vectors, block by block. They run on any array-API library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, Held, spans
+from eigenshot.separation.devices import Tensor, beside, cast, conjugate, dtype_of, namespace, on_host
+from eigenshot.separation.threads import each, total
+
+DEVICE_BLOCK = 2**28  # numbers: an accelerator wants few, large blocks
+SMALL_PRODUCT = 990_000  # multiplications: up to a million, OpenBLAS on AVX-512 does not copy its operands
+NARROWEST_BLOCK = 256  # columns: below it, the calls cost more than that saves
+
+
+@dataclass(frozen=True, eq=False)
+class Turned:
+    """A tile less `origin`, as a matrix T that is cut between its columns: features if `wide`, else samples."""
+
+    tile: Held
+    wide: bool
+    origin: Tensor | None
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, tile: Held, origin: Array | None, dtype: np.dtype, wide: bool | None = None) -> Turned:
+        """By default with its short side first."""
+        there = None if origin is None else beside(origin, tile.matrix)
+        return cls(tile, tile.wide if wide is None else wide, there, dtype)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        shape = self.tile.samples, self.tile.features
+        return shape if self.wide else shape[::-1]
+
+    def pieces(self, size: int = BLOCK_SIZE) -> list[slice]:
+        return spans(self.shape[1], self.shape[0], size if self.tile.on_host else DEVICE_BLOCK)
+
+    def block(self, piece: slice) -> Tensor:
+        """Those columns of T."""
+        block = self.tile.read(features=piece) if self.wide else self.tile.read(piece).T
+        if self.origin is None:
+            return cast(block, self.dtype)
+        if self.wide:
+            return block - self.origin[piece]
+        if self.tile.on_host and len(block) <= 16:
+            # NumPy's loops are slow along a short last axis, so few channels are turned while they are copied.
+            return np.subtract(block, self.origin[:, None], order="C")
+        return block - self.origin[:, None]
+
+    def operand(self, values: Tensor) -> Tensor:
+        if isinstance(values, np.ndarray):
+            values = np.ascontiguousarray(values, self.dtype)
+        return beside(values, self.tile.matrix)
+
+    def empty(self, *shape: int) -> Tensor:
+        example = self.operand(np.empty(0))
+        return namespace(example).empty(shape, dtype=example.dtype, device=example.device)
+
+    def along(self, filters: Tensor) -> Tensor:
+        """filters·T"""
+        filters, pieces = self.operand(filters), self.pieces()
+        out, size = self.empty(filters.shape[0], self.shape[1]), filters.shape[0] * self.shape[0]
+        if self.wide and self.origin is None and 0 < size * NARROWEST_BLOCK <= SMALL_PRODUCT:
+            pieces = max(pieces, self.pieces(SMALL_PRODUCT // filters.shape[0]), key=len)
+        each(lambda piece: _multiply(filters, self.block(piece), out, piece), pieces)
+        return out
+
+    def across(self, filters: Tensor) -> Tensor:
+        """filters·Tᵀ"""
+        filters = self.operand(filters)
+        return cast(total(lambda piece: filters[:, piece] @ self.block(piece).T, self.pieces()), self.dtype)
+
+    def there_and_back(self, filters: Tensor, step: int = 1) -> tuple[Tensor, Tensor]:
+        """filters·T and filters·T·Tᴴ, with each block read once. With `step`, only of every so many blocks."""
+        columns, xp = self.operand(filters.T), namespace(self.tile.matrix)
+        out = self.empty(self.shape[1], columns.shape[1])
+
+        def kernel(piece: slice) -> Tensor:
+            block = self.block(piece)
+            out[piece, :] = there = block.T @ columns
+            return conjugate(block) @ there
+
+        return out.T, xp.astype(total(kernel, self.pieces()[::step]), columns.dtype).T
+
+
+def _multiply(filters: Tensor, block: Tensor, out: Tensor, piece: slice) -> None:
+    if isinstance(out, np.ndarray):
+        np.matmul(filters, block, out=out[:, piece])
+    else:
+        out[:, piece] = filters @ block
+
+
+def mix(tile: Turned, filters: Tensor) -> Tensor:
+    """Sums over the samples, `(k, features)`, with `filters` of shape `(k, samples)`."""
+    return tile.along(filters) if tile.wide else tile.across(filters)
+
+
+def weigh(tile: Turned, filters: Tensor) -> Tensor:
+    """Sums over the features, `(k, samples)`, with `filters` of shape `(k, features)`."""
+    return tile.across(filters) if tile.wide else tile.along(filters)
+
+
+def mixed(blocks: Blocks, filters: Array, origin: Array | None = None) -> Array:
+    """filters·(data − origin), in one pass."""
+    dtype = _working_type(blocks, filters, origin)
+    return on_host(
+        blocks.sweep(lambda tile, rows: (mix(Turned.of(tile, origin, dtype), filters[:, rows]),))[0]
+    )
+
+
+def weighed(blocks: Blocks, filters: Array, origin: Array | None = None) -> Array:
+    """filters·(data − origin)ᵀ, in one pass."""
+    dtype = _working_type(blocks, filters, origin)
+    (parts,) = blocks.sweep(lambda tile, _: ([on_host(weigh(Turned.of(tile, origin, dtype), filters))],))
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def _working_type(blocks: Blocks, filters: Array, origin: Array | None) -> np.dtype:
+    return np.result_type(blocks.precision, filters, *([] if origin is None else [origin]))
+
+
+def inner(first: Tensor, second: Tensor) -> Array:
+    """first·secondᴴ for a few long rows, in double precision."""
+    double = np.result_type(dtype_of(first), float)
+    size = BLOCK_SIZE if isinstance(first, np.ndarray) else DEVICE_BLOCK
+
+    def kernel(piece: slice) -> Tensor:
+        return cast(first[:, piece], double) @ conjugate(cast(second[:, piece], double)).T
+
+    return on_host(total(kernel, spans(first.shape[1], first.shape[0], size)))
+
+
+def combined(mixes: Array, rows: Tensor) -> Tensor:
+    """mixes·rows for a few long rows."""
+    return Turned.of(Held(rows, sample_shape=(rows.shape[1],)), None, dtype_of(rows), wide=True).along(mixes)
+
+
+def power(values: Tensor, axis: int) -> Tensor:
+    """Σ |value|² along one axis of a matrix, without a temporary."""
+    if isinstance(values, np.ndarray):
+        if axis == 1 and values.flags.c_contiguous:
+            return np.vecdot(values, values).real
+        return np.einsum("ij,ij->" + "ji"[axis], values, values.conj()).real
+    return namespace(values).linalg.vector_norm(values, axis=axis) ** 2

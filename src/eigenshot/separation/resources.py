@@ -1,0 +1,106 @@
+"""What a job may use: how much memory, which cluster, which accelerator."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from math import floor, log2
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from eigenshot.errors import EigenshotError
+
+INTERPRETER = 2**28  # bytes that Python takes, with NumPy, SciPy, pandas and their buffers
+LEAST_MEMORY = 10**6
+SURELY_FREE = 2**30  # bytes: a job that needs less does not ask the machine
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+SIZE = re.compile(r"(\d+(?:[.,]\d{1,2})?|\d+\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Attributes:
+    room: The bytes left for arrays, or None for what the machine has free.
+    scheduler: The address of a Dask scheduler.
+    device: An accelerator, as its library names it.
+    """
+
+    room: float | None = None
+    scheduler: str | None = None
+    device: Any = None
+
+    @classmethod
+    def of(cls, memory: str | float | None = None, scheduler: Any = None, device: Any = None) -> Resources:
+        """From a user's options. `memory` is for the whole process, and `scheduler` may be a Dask client."""
+        if scheduler is not None and device is not None:
+            raise EigenshotError("scheduler and device can't be combined: give one of them")
+        if scheduler is not None and not isinstance(scheduler, str):
+            scheduler = getattr(getattr(scheduler, "scheduler", scheduler), "address", None)
+            if scheduler is None:
+                raise EigenshotError(
+                    "scheduler is no Dask client: give one, or an address like tcp://host:8786"
+                )
+        return cls(None if memory is None else _room_within(bytes_in(memory)), scheduler, device)
+
+    def how_many(self, wanted: int, size: float, share: float) -> int:
+        """How many things of `size` bytes, up to `wanted`, fit in this share of the room."""
+        if self.room is None and wanted * size <= share * SURELY_FREE:
+            return wanted
+        return min(wanted, int(share * (self.room or _free()) // max(size, 1)))
+
+    def fits(self, size: float, share: float = 0.5) -> bool:
+        return self.how_many(1, size, share) == 1
+
+    def require(self, size: float, what: str, advice: str) -> None:
+        """Refuse a job whose own results would not fit."""
+        if not self.fits(size, 1):
+            raise EigenshotError(
+                f"{what} would take {size / 1e6:,.0f} MB, and {(self.room or _free()) / 1e6:,.0f} MB "
+                f"of memory are left: raise memory, or {advice}"
+            )
+
+    def less(self, size: float) -> Resources:
+        """With so many bytes taken for good."""
+        return self if self.room is None else replace(self, room=max(self.room - size, self.room / 4))
+
+
+def bytes_in(memory: str | float) -> float:
+    """ "1GB", "1.5 GiB", "800M" or a number of bytes."""
+    size = float(memory) if isinstance(memory, Real) else 0.0
+    if match := SIZE.fullmatch(str(memory).strip()):
+        number, prefix, binary = match.groups("")
+        size = float(number.replace(",", ".")) * (1024 if binary else 1000) ** " kmgt".index(
+            prefix.lower() or " "
+        )
+    if not LEAST_MEMORY <= size < float("inf"):
+        raise EigenshotError(f"memory is {memory!r}: give a size of at least 1MB with its unit, such as 1GB")
+    return size
+
+
+def _room_within(memory: float) -> float:
+    import psutil
+
+    # In coarse steps, so that the same job is cut into the same slabs, and rounds alike, on every run.
+    taken = max(INTERPRETER, -(-psutil.Process().memory_info().rss // 2**27) * 2**27)
+    return float(max(memory - taken, memory / 4))
+
+
+def _free() -> float:
+    import psutil
+
+    available = min(
+        psutil.virtual_memory().available, _container_limit() - psutil.Process().memory_info().rss
+    )
+    return float(2 ** (floor(2 * log2(max(0.8 * available, INTERPRETER))) / 2))
+
+
+@cache
+def _container_limit() -> float:
+    """psutil sees the host's memory, but a container is killed at its own limit."""
+    for file in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            return float(Path(file).read_text())
+    return float("inf")

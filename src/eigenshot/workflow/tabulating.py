@@ -1,0 +1,75 @@
+"""From finished images to the table of shots, in the user's regions, binning and units."""
+
+import numpy as np
+import pandas as pd
+
+from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
+from eigenshot.imaging.develop import Darkroom
+from eigenshot.imaging.moments import measure
+from eigenshot.imaging.shots import Run
+from eigenshot.reading.counts import binned
+from eigenshot.reading.plan import region_of
+from eigenshot.reading.stacks import cropped
+from eigenshot.workflow.options import Options
+from eigenshot.workflow.sources import cropping
+
+
+class Ruler:
+    """Measures images of the cropped frame. `whole` is the frame's shape before cropping."""
+
+    def __init__(self, options: Options, shape: tuple[int, ...], whole: tuple[int, ...]) -> None:
+        self._factor = options.binning
+        if self._factor > max(1, min(shape) // 2):
+            raise EigenshotError(
+                f"binning is {self._factor}: give at most half the shorter side, {min(shape) // 2}"
+            )
+        self._corner = [span.start or 0 for span in region_of(options.roi or {})]
+        self._regions: dict[str, tuple[slice, slice]] = {}
+        for name, box in (options.regions or {}).items():
+            rows, columns = (
+                slice(
+                    max(0, (span.start or 0) - start),
+                    None if span.stop is None else max(0, span.stop - start),
+                )
+                for span, start in zip(cropping(box, whole, f"region {name}"), self._corner, strict=True)
+            )
+            self._regions[name] = rows, columns
+            if 0 in cropped(shape, (rows, columns)):
+                raise EigenshotError(f"region {name} is {box}: keep it within the roi")
+
+    def binned(self, images: Array) -> Array:
+        return binned(images, self._factor) if self._factor > 1 else images
+
+    def measure(self, images: Array, opaque: Array | None, darkroom: Darkroom) -> pd.DataFrame:
+        """A row for each of these unbinned images."""
+        found = measure(images, darkroom.atoms if darkroom.atoms.any() else darkroom.lit, self._regions)
+        found["centre_row"] += self._corner[0]
+        found["centre_column"] += self._corner[1]
+        if atoms_per_density := darkroom.optics.atoms_per_density:
+            found = {"atom_number": found["summed_density"] * atoms_per_density} | found
+        return pd.DataFrame(found if opaque is None else found | {"opaque_pixels": opaque})
+
+    def run(
+        self,
+        names: Array,
+        parameters: pd.DataFrame,
+        reasons: Array,
+        measured: pd.DataFrame,
+        darkroom: Darkroom,
+    ) -> Run:
+        values = np.where((reasons == "")[:, None], measured.to_numpy(float), np.nan)
+        own = pd.DataFrame({"set_aside": reasons} | dict(zip(measured.columns, values.T, strict=True)))
+        parameters = parameters.rename(
+            columns=lambda name: f"{name}_logged" if name in ("file", *own) else name
+        )
+        cloudless = "No cloud stands out from the background, so sums are over the whole image."
+        return Run(
+            table=pd.concat([pd.DataFrame({"file": names}), parameters, own], axis=1),
+            parameters=tuple(parameters.columns),
+            mask=self.binned(darkroom.lit) > 0,
+            atom_mask=self.binned(darkroom.atoms) > 0,
+            pixel=darkroom.optics.pixel and darkroom.optics.pixel * self._factor,
+            notes=() if darkroom.atoms.any() else (cloudless,),
+            darkroom=darkroom,
+        )
