@@ -14,7 +14,9 @@ from eigenshot.errors import EigenshotError
 @with_load_options
 def apply(
     loading: dict[str, Any],
-    result: Annotated[Path, typer.Argument(help="The output folder of an earlier analyze.")],
+    result: Annotated[
+        Path, typer.Argument(metavar="RESULT", help="The output folder of an earlier analyze.")
+    ],
     output: Output = Path("eigenshot-applied"),
     denoise: Annotated[
         bool, typer.Option("--denoise", help="Also write the shots as rebuilt from the modes.")
