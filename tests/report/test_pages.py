@@ -1,9 +1,18 @@
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
+import pytest
 
 import eigenshot as es
+from eigenshot.report.figures import draw_panel, panel_names
 from eigenshot.report.html import render
 from eigenshot.report.pages import page_of
+
+
+@pytest.fixture(scope="module")
+def phase():
+    return es.phase(es.simulate(30).images, scan=np.arange(30.0), fit="gaussian")
 
 
 def test_the_report_marks_unstable_components_and_lists_failed_shots(analysis):
@@ -29,3 +38,40 @@ def test_the_figure_shows_the_components(analysis):
     np.testing.assert_array_equal(shown["PC 0"].images[0].get_array(), analysis.pca.components[0])
     assert sum(shown["PC 0"].images[0].get_clim()) == 0
     plt.close(figure)
+
+
+def test_one_panel_is_drawn_into_given_axes_in_the_callers_style(analysis):
+    with plt.rc_context({"font.size": 7}):
+        figure, axes = plt.subplots(figsize=(3.4, 2.4))
+        assert draw_panel(analysis, "Mode 1/Weights", axes) is axes
+    np.testing.assert_array_equal(axes.lines[0].get_ydata(), analysis.modes.weights[:, 1])
+    assert figure.axes == [axes] and axes.get_title() == "" and axes.xaxis.label.get_size() == 7
+    plt.close(figure)
+    image = draw_panel(analysis, "Mode 0").images[0]
+    np.testing.assert_array_equal(image.get_array(), analysis.modes.components[0])
+    plt.close(image.figure)
+    with pytest.raises(es.EigenshotError, match="did you mean 'Mode 1/Weights'"):
+        draw_panel(analysis, "Mode 1/weight")
+
+
+def test_every_panel_has_a_name_of_its_own(analysis, phase):
+    for result in (analysis, analysis.ica, analysis.pca_stability, phase, phase.peaks):
+        rows = [panel for section in page_of(result).sections for panel in section.panels]
+        assert len(panel_names(result)) == sum(len(panel.figures) for panel in rows)
+
+
+def test_a_legend_covers_neither_the_data_nor_the_title(phase):
+    figure = phase.plot()
+    figure.canvas.draw()
+    with_legend = [axes for axes in figure.axes if axes.get_legend()]
+    assert with_legend
+    for axes in with_legend:
+        box = axes.get_legend().get_window_extent()
+        assert axes.bbox.y1 - 1 <= box.y0 and box.y1 <= axes.title.get_window_extent().y0 + 1
+    plt.close(figure)
+
+
+def test_a_doubt_names_what_it_is_about(phase):
+    """The live page lists the findings on the phase and on the calibration together."""
+    doubted = replace(phase, doubts=("the ports overlap",))
+    assert page_of(doubted).findings[0].text == "Don't trust the phase: the ports overlap."

@@ -1,15 +1,17 @@
-"""A page as a Matplotlib figure."""
+"""A page, or one panel of it, as a Matplotlib figure."""
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from eigenshot.errors import unknown
 from eigenshot.report.page import COLOURS, Chart, Picture
 from eigenshot.report.pages import page_of
 from eigenshot.result import Result
 
 MOST_ROWS = 4  # of one section
+LEGEND_COLUMNS = 3
 
 
 def draw(result: Result) -> Figure:
@@ -28,11 +30,51 @@ def draw(result: Result) -> Figure:
         )
         for row, panel in zip(axes, rows, strict=True):
             for place, part in zip(row, panel.figures, strict=False):
-                _picture(place, part) if isinstance(part, Picture) else _chart(place, part)
-                place.set_title(part.title + (f" ({panel.doubt})" if panel.doubt and place is row[0] else ""))
+                _part(place, part)
+                doubt = f" ({panel.doubt})" if panel.doubt and place is row[0] else ""
+                entries = len(legend.get_texts()) if (legend := place.get_legend()) else 0
+                place.set_title(part.title + doubt, pad=6 + 11 * np.ceil(entries / LEGEND_COLUMNS))
             for place in row[len(panel.figures) :]:
                 place.remove()
     return figure
+
+
+def panel_names(result: Result) -> list[str]:
+    """What `draw_panel` can draw of this result, in the report's order."""
+    return list(_parts(result))
+
+
+def draw_panel(result: Result, name: str, ax: Axes | None = None) -> Axes:
+    """One chart or image of the report, with no title and in the current Matplotlib style.
+
+    Args:
+        result: Any result, fresh or from `open`.
+        name: The panel's title, such as "Histogram". In a row that has a heading it follows
+            that heading, as in "Mode 1/Weights".
+        ax: Where to draw. A new figure by default.
+    """
+    parts = _parts(result)
+    if name not in parts:
+        raise unknown("panel", name, list(parts))
+    if ax is None:
+        _, ax = plt.subplots(layout="constrained")
+    _part(ax, parts[name])
+    return ax
+
+
+def _parts(result: Result) -> dict[str, Picture | Chart]:
+    parts: dict[str, Picture | Chart] = {}
+    for section in page_of(result).sections:
+        for panel in section.panels:
+            for part in panel.figures:
+                # What follows a colon depends on the data, and a script's name for a panel must not.
+                heads = dict.fromkeys(title.partition(":")[0] for title in (panel.title, part.title) if title)
+                parts["/".join(heads)] = part
+    return parts
+
+
+def _part(axes: Axes, part: Picture | Chart) -> None:
+    _picture(axes, part) if isinstance(part, Picture) else _chart(axes, part)
 
 
 def _picture(axes: Axes, picture: Picture) -> None:
@@ -80,4 +122,15 @@ def _chart(axes: Axes, chart: Chart) -> None:
         )
     axes.spines[["top", "right"]].set_visible(False)
     if 1 < len(chart.series) <= len(COLOURS) and any(series.name for series in chart.series):
-        axes.legend(frameon=False)
+        # Above the axes: among scattered points, a legend's markers pass for data.
+        axes.legend(
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=LEGEND_COLUMNS,
+            frameon=False,
+            borderaxespad=0,
+            columnspacing=0.8,
+            handlelength=1,
+            handletextpad=0.4,
+            labelspacing=0.2,
+        )

@@ -35,7 +35,7 @@ def findings(result: Calibration) -> list[Finding]:
                 f"No interference was detected at any {result.scan_name}, so there is no best value.", "curve"
             )
         ]
-    texts = [f"Don't trust this read-out: {doubt}." for doubt in result.doubts]
+    texts = [f"Don't trust the calibration: {doubt}." for doubt in result.doubts]
     texts.append(
         f"The contrast is highest at {result.scan_name} = {with_error(result.best, result.best_error)}."
     )

@@ -64,7 +64,7 @@ def findings(result: Phase) -> list[Finding]:
             else "fewer than two ports were found"
         )
         return [Finding(f"No interference was detected, so there is no phase: {why}.", "ports")]
-    found = [Finding(f"Don't trust this read-out: {doubt}.", "readout") for doubt in result.doubts]
+    found = [Finding(f"Don't trust the phase: {doubt}.", "readout") for doubt in result.doubts]
     visibility = with_error(result.visibility, result.visibility_error)
     found.append(
         Finding(
