@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,7 +13,7 @@ from eigenshot.report.pages import page_of
 
 @pytest.fixture(scope="module")
 def phase():
-    return es.phase(es.simulate(30).images, scan=np.arange(30.0), fit="gaussian")
+    return es.phase(es.simulate(30).images, scan=1e-4 * np.arange(1, 31), fit="gaussian")
 
 
 def test_the_report_marks_unstable_components_and_lists_failed_shots(analysis):
@@ -68,6 +69,16 @@ def test_a_legend_covers_neither_the_data_nor_the_title(phase):
     for axes in with_legend:
         box = axes.get_legend().get_window_extent()
         assert axes.bbox.y1 - 1 <= box.y0 and box.y1 <= axes.title.get_window_extent().y0 + 1
+    plt.close(figure)
+
+
+def test_tick_labels_of_a_scan_in_seconds_stay_apart(phase):
+    with plt.rc_context({"font.size": 8}):
+        figure, fringe = plt.subplots(figsize=(3.4, 2.3))
+        draw_panel(phase, "Fringe", fringe)
+        figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in fringe.get_xticklabels()]
+    assert all(left.x1 + 2 < right.x0 for left, right in pairwise(boxes))
     plt.close(figure)
 
 

@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
 
 from eigenshot.errors import unknown
 from eigenshot.report.page import COLOURS, Chart, Picture
@@ -114,6 +115,8 @@ def _chart(axes: Axes, chart: Chart) -> None:
                 label=series.name,
             )
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    if isinstance(formatter := axes.xaxis.get_major_formatter(), ScalarFormatter):
+        formatter.set_powerlimits((-3, 5))  # written out, times in seconds run into each other
     if chart.log:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
