@@ -74,11 +74,11 @@ def test_a_legend_covers_neither_the_data_nor_the_title(phase):
 
 def test_tick_labels_of_a_scan_in_seconds_stay_apart(phase):
     with plt.rc_context({"font.size": 8}):
-        figure, fringe = plt.subplots(figsize=(3.4, 2.3))
+        figure, fringe = plt.subplots(figsize=(3.1, 2.3), layout="constrained")
         draw_panel(phase, "Fringe", fringe)
         figure.canvas.draw()
-    boxes = [label.get_window_extent() for label in fringe.get_xticklabels()]
-    assert all(left.x1 + 2 < right.x0 for left, right in pairwise(boxes))
+        boxes = [label.get_window_extent() for label in fringe.get_xticklabels()]
+    assert all(right.x0 - left.x1 > left.height for left, right in pairwise(boxes))
     plt.close(figure)
 
 
