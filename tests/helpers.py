@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import fields, is_dataclass
 
 import h5py
@@ -52,3 +53,32 @@ def write_labscript(path, shot, cameras, failed=False):
             file.require_group(f"images/{camera}").attrs["failed_shot"] = failed
             for name, frame in frames.items():
                 file.create_dataset(f"images/{camera}/{name}", data=frame, dtype="uint16", compression="gzip")
+
+
+def low_rank(shape, rank, seed=0):
+    """Sources of falling strength in white noise, about an offset."""
+    rng = np.random.default_rng(seed)
+    weights = rng.laplace(size=(shape[0], rank)) * np.geomspace(2, 0.7, rank)
+    signal = np.tensordot(weights, rng.standard_normal((rank, *shape[1:])), 1)
+    return (signal + rng.standard_normal(shape) + 5).astype(np.float32)
+
+
+def assert_alike(found, wanted, tolerance=3e-3):
+    """Two decompositions agree, as far as an iteration's tolerance lets them."""
+    np.testing.assert_allclose(found.variances, wanted.variances, rtol=tolerance / 30)
+    for name in ("mean", "components", "weights", "noise_variance"):
+        ours, theirs = getattr(found, name), getattr(wanted, name)
+        assert type(ours) is np.ndarray and ours.shape == theirs.shape, name
+        assert name == "noise_variance" or ours.dtype == theirs.dtype, name
+        allowed = tolerance * np.nanmax(abs(theirs), initial=0) * (10 if name == "noise_variance" else 1)
+        np.testing.assert_allclose(ours, theirs, atol=allowed + 1e-9, err_msg=name)
+
+
+def traced_peak(call):
+    """The most bytes that the call held at once."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

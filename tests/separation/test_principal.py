@@ -125,3 +125,9 @@ def test_counts_without_noise_and_on_few_channels(shape, noise):
 def test_bad_input_is_named(data, count, message):
     with pytest.raises(es.EigenshotError, match=message):
         es.pca(data, count)
+
+
+def test_rounding_is_no_source_in_a_channel_that_is_the_sum_of_others():
+    channels = np.random.default_rng(0).integers(-999, 999, (5000, 5)) * [1, 2, 3, 5, 8]
+    data = np.column_stack([channels, channels.sum(axis=1)]).astype(np.float32)
+    assert len(es.pca(data).variances) == 5

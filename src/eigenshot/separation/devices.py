@@ -48,9 +48,10 @@ def cast(array: Tensor, dtype: np.dtype) -> Tensor:
 
 def dtype_of(array: Tensor) -> np.dtype:
     """As NumPy names it. A type that NumPy lacks, such as bfloat16, counts as float32."""
-    if isinstance(array, np.ndarray):
-        return array.dtype
-    return np.result_type(np.sctypeDict.get(str(array.dtype).rpartition(".")[2], np.float32))
+    dtype: np.dtype = array.dtype
+    if isinstance(dtype, np.dtype):
+        return dtype
+    return np.dtype(np.sctypeDict.get(str(dtype).rpartition(".")[2], np.float32))
 
 
 def conjugate(array: Tensor) -> Tensor:

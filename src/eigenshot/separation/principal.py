@@ -8,7 +8,7 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.separation import eigen
 from eigenshot.separation.blocks import Blocks, Held, spans
-from eigenshot.separation.counting import count_sources, numerical_rank, white_edge
+from eigenshot.separation.counting import FEWEST_FOR_A_BULK, count_sources, numerical_rank, white_edge
 from eigenshot.separation.decomposition import Decomposition, orientation
 from eigenshot.separation.kernels import Centred
 from eigenshot.separation.threads import each, one_blas_thread, total
@@ -35,7 +35,7 @@ def principal_components(blocks: Blocks, n_components: int | None = None) -> Dec
     check_room(blocks, n_components or 0)
     blocks = blocks.accelerated()
     found = eigen.solve(blocks, n_components, double=False)
-    if np.finfo(found.centred.dtype).bits < 64 and needs_double(found.variances, n_components):
+    if np.finfo(found.centred.dtype).bits < 64 and needs_double(found, n_components):
         del found
         found = eigen.solve(blocks, n_components, double=True)
     return decomposition_of(found, n_components)
@@ -50,9 +50,13 @@ def check_room(blocks: Blocks, count: int) -> None:
         )
 
 
-def needs_double(spectrum: Array, n_components: int | None) -> bool:
-    weakest = len(spectrum) // 2 if n_components is None else min(n_components, len(spectrum) - 1)
-    return bool(spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[weakest])
+def needs_double(found: eigen.Spectrum, n_components: int | None) -> bool:
+    """Whether float32 can't resolve the weakest variance that matters: the first that is left, or the noise's."""
+    spectrum = found.variances[: np.count_nonzero(found.centred.variance)]
+    weakest = len(spectrum) // 2 if n_components is None else n_components
+    if n_components is None and len(spectrum) < FEWEST_FOR_A_BULK and not found.centred.wide:
+        weakest = len(spectrum)  # all may be kept
+    return bool(spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[min(weakest, len(spectrum) - 1)])
 
 
 def decomposition_of(found: eigen.Spectrum, n_components: int | None) -> Decomposition:

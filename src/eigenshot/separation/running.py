@@ -60,7 +60,7 @@ class RunningPCA:
         gram = self._gram[np.ix_(*[np.flatnonzero(used)] * 2)]
         gram -= gram.mean(axis=0)
         found = Spectrum.of_gram(centred, gram - gram.mean(axis=1, keepdims=True))
-        if needs_double(found.variances, n_components):
+        if needs_double(found, n_components):
             return principal_components(blocks, n_components)
         return decomposition_of(found, n_components)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +14,8 @@ from eigenshot.physics.interference.ports import find_centres
 from eigenshot.physics.view import View, cloud_size, mean_and_error
 from eigenshot.progress import announce
 from eigenshot.result import Result
-from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.blocks import Blocks, Held, spans
+from eigenshot.separation.streams import Tally, joined
 from eigenshot.separation.threads import each
 
 Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
@@ -90,30 +92,31 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
 
     heights = coarse[~seeds].mean() * np.ones(len(places))
     fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
-    blocks.resources.require(
-        3 * 4 * blocks.samples * len(points), "the clouds of all shots", "split the run with where"
-    )
-    images = blocks.mapped(lambda some: view.of(some)[:, near])
+    clouds = blocks.shrunk(lambda some: view.of(some)[:, near])
     # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
-    for some in [coarse[near][None]] * 3 + [images[:: len(images) // 16 + 1]] * 2:
+    for some in [coarse[near][None]] * 3 + [clouds.every(clouds.samples // 16 + 1)] * 2:
         trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)
         places += _place_step(trial, left, points, places, profile)
         fitted = np.median(trial, axis=0, keepdims=True)
 
-    pieces = spans(len(images), len(points) * (6 + len(places)))
-    fits = each(
-        lambda piece: _least_squares(
-            images[piece], points, places, fitted.repeat(len(images[piece]), 0), profile
-        ),
-        pieces,
-    )
-    fitted, converged, left = (np.concatenate(parts) for parts in zip(*fits, strict=True))
+    usual = fitted
+
+    def fit(images: Array) -> Tally:
+        found, converged, left = _least_squares(images, points, places, usual.repeat(len(images), 0), profile)
+        return [found], [converged], [np.sqrt(np.mean(left**2, axis=1))], np.sum(left**2, axis=0, dtype=float)
+
+    def kernel(tile: Held, _: slice) -> Tally:
+        pieces = spans(tile.samples, len(points) * (6 + len(places)))
+        return reduce(joined, each(lambda piece: fit(tile.read(piece)), pieces))
+
+    *by_shot, squares = clouds.sweep(kernel)
+    fitted, converged, misfit = map(np.concatenate, by_shot)
 
     a, b, c = fitted[:, 2:5].T
     curvatures, axes = np.linalg.eigh(np.array([[a * a, a * b], [a * b, b * b + c * c]]).T)
     radii = view.step / np.sqrt(curvatures.clip(1e-12))
     residual = np.full(near.shape, np.nan, np.float32)
-    residual[near] = np.sqrt(np.mean(left**2, axis=0))
+    residual[near] = np.sqrt(squares / blocks.samples)
     return PeakFit(
         model=name,
         counts=blocks.spread(fitted[:, 6:] * area * radii.prod(axis=1, keepdims=True)),
@@ -121,7 +124,7 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
         radii=blocks.spread(radii),
         angle=blocks.spread((np.arctan2(axes[:, 0, 0], axes[:, 1, 0]) + np.pi / 2) % np.pi - np.pi / 2),
         offset=blocks.spread(fitted[:, 5]),
-        misfit=blocks.spread(np.sqrt(np.mean(left**2, axis=1))),
+        misfit=blocks.spread(misfit),
         converged=blocks.spread(converged) == 1,
         residual=view.in_frame(residual, np.nan),
     )
