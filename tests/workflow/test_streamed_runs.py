@@ -88,7 +88,7 @@ def test_files_give_the_same_analysis_in_little_memory(tmp_path, folder, run):
 
 def test_finished_images_give_the_same_results_in_little_memory(run):
     stored = zarr.array(run.images, chunks=(30, 64, 128))
-    assert_alike(es.analyze(stored, memory="40MB").modes, es.analyze(run.images).modes)
+    assert_alike(es.analyze(stored, memory="40MB").modes, es.analyze(run.images).modes, 0.03)
     streamed, held = es.phase(stored, memory="40MB", fit="gaussian"), es.phase(run.images, fit="gaussian")
     np.testing.assert_allclose(streamed.fraction, held.fraction, atol=1e-4)
     np.testing.assert_allclose(streamed.peaks.counts, held.peaks.counts, rtol=1e-3)

@@ -63,10 +63,14 @@ class Exposures:
         return light.reshape(len(light), -1)
 
     def coarse(self) -> Exposures:
-        factor = bin_factor(self.shape, COARSE_PIXELS)
+        return self.binned(bin_factor(self.shape, COARSE_PIXELS))
+
+    def binned(self, factor: int) -> Exposures:
         pieces = spans(self.shape[0], self.shape[1] * self.shape[2])
 
         def shrunk(stack: Array) -> Array:
+            if factor == 1:
+                return stack.astype(np.float32, copy=False)
             with np.errstate(invalid="ignore"):
                 return np.concatenate(each(lambda piece: binned(stack[piece], factor), pieces))
 

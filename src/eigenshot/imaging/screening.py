@@ -1,6 +1,7 @@
 """Find the shots that failed. A shot with few atoms or none has not failed."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from zlib import crc32
 
@@ -9,6 +10,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.imaging.exposure import Exposures
 from eigenshot.reading.counts import robust_spread
+from eigenshot.separation.blocks import spans
 from eigenshot.separation.streams import Stream, Tally
 from eigenshot.separation.threads import each
 
@@ -18,10 +20,16 @@ MISMATCH = 3.0  # times the run's usual ratio of the two exposures
 
 def not_finite(exposures: Exposures) -> Array:
     """The shots with NaN or infinity in any frame."""
-    floats = [stack for stack in exposures.frames.values() if stack.dtype.kind == "f"]
-    shots = range(exposures.shape[0]) if floats else []
-    found = each(lambda shot: not all(np.isfinite(stack[shot]).all() for stack in floats), shots)
-    return np.array(found or [False] * exposures.shape[0])
+    shots, rows, columns = exposures.shape
+    found = np.zeros(shots, bool)
+
+    def check(stack: Array, some: slice) -> None:
+        found[some] |= ~np.isfinite(stack[some]).all(axis=(1, 2))
+
+    for stack in exposures.frames.values():
+        if stack.dtype.kind == "f":
+            each(partial(check, stack), spans(shots, rows * columns))
+    return found
 
 
 def sound_pixels(frames: Stream[Exposures], few: Exposures) -> Array | None:
@@ -108,7 +116,7 @@ def screen(coarse: Exposures, readable: Array, usual: dict[str, Any]) -> Array:
 
 
 def fingerprints(coarse: Exposures) -> list[int]:
-    return [crc32(np.ascontiguousarray(frame).data) for frame in coarse.frames["atoms"]]
+    return [crc32(frame.tobytes()) if coarse.absorption else 0 for frame in coarse.frames["atoms"]]
 
 
 def with_repeats(reasons: Array, prints: list[int], usual: dict[str, Any]) -> Array:

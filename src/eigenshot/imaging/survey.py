@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.imaging.exposure import COARSE_PIXELS, Exposures
@@ -54,7 +53,7 @@ class Survey:
         def kernel(stacks: Stacks, rows: Rows) -> Tally:
             (problems,), (parameters,), (coarse,) = _look(stacks, rows)
             reasons = np.where(problems == "", screen(coarse, problems == "", dict(usual)), problems)
-            strayness = ((_shadows(coarse) - middle) / reach).max(axis=(1, 2))
+            strayness = ((_shadows(coarse) - middle) / reach).max(axis=1)
             return [problems], [reasons], [strayness], [parameters], fingerprints(coarse)
 
         *columns, tables, prints = shots.sweep(kernel)
@@ -97,10 +96,11 @@ def _look(stacks: Stacks, _: Rows) -> Tally:
 
 
 def _shadows(coarse: Exposures) -> Array:
-    """Smoothed images in which atoms are positive. They need no mask and no logarithm."""
-    shadows = np.nan_to_num(coarse.light("atoms"), copy=False, posinf=0, neginf=0)
-    if coarse.absorption:
-        probe = np.nan_to_num(coarse.light("probe"), copy=False, posinf=0, neginf=0)
-        probe *= shadows.sum(axis=1, keepdims=True) / probe.sum(axis=1, keepdims=True).clip(1e-9)
-        shadows = np.subtract(probe, shadows, out=probe)
-    return np.asarray(ndimage.uniform_filter(shadows.reshape(coarse.shape), (1, 3, 3)))
+    """Images in which atoms are positive, binned once more. They need no mask and no logarithm."""
+    small = coarse.binned(min(2, *coarse.shape[1:]))
+    with np.errstate(invalid="ignore"):  # from shots that hold NaN, which are set aside
+        shadows = small.light("atoms")
+        if small.absorption:
+            probe = small.light("probe")
+            shadows = probe * (shadows.sum(axis=1) / probe.sum(axis=1).clip(1e-9))[:, None] - shadows
+    return np.nan_to_num(shadows, copy=False, posinf=0, neginf=0)

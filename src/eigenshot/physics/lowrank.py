@@ -11,6 +11,7 @@ from eigenshot.arrays import Array
 from eigenshot.separation.blocks import Blocks, Held
 from eigenshot.separation.counting import white_edge
 from eigenshot.separation.hermitian import descending
+from eigenshot.separation.lanczos import orthonormal_rows
 from eigenshot.separation.products import Turned, inner, mixed, weighed
 from eigenshot.separation.streams import Tally
 from eigenshot.separation.threads import total
@@ -71,7 +72,7 @@ class LowRank:
     @classmethod
     def of(cls, stack: Blocks, edge: float | None = None) -> LowRank:
         """The patterns with more energy than `edge`, or than the lower half of the spectrum leads one to expect."""
-        energies, scores = _spectrum(stack)
+        energies, scores, patterns = _spectrum(stack)
         energies = energies[: stack.features]
         if edge is None:
             low, middle = np.sqrt(np.quantile(energies, [0.1, 0.5]))
@@ -79,7 +80,8 @@ class LowRank:
         rank = np.clip(
             np.sum(energies > max(edge, 1e-11 * energies[0])), 1, min(MOST_PATTERNS, 2 * stack.samples // 3)
         )
-        return cls(scores[:, :rank], mixed(stack, scores[:, :rank].T).reshape(-1, *stack.sample_shape))
+        patterns = mixed(stack, scores[:, :rank].T) if patterns is None else patterns[:rank]
+        return cls(scores[:, :rank], patterns.reshape(-1, *stack.sample_shape))
 
     def above(self, edge: float) -> LowRank:
         """With a higher edge."""
@@ -93,21 +95,21 @@ class LowRank:
         return left, max(0.05, 1 - float(np.mean(np.sum(self.scores[some] ** 2, axis=1))))
 
 
-def _spectrum(stack: Blocks) -> tuple[Array, Array]:
-    """The energies and scores of the uncentred stack: all of few shots, and the leading ones of many."""
+def _spectrum(stack: Blocks) -> tuple[Array, Array, Array | None]:
+    """The energies and scores of the uncentred stack: all of few shots, or of many the leading ones and their patterns."""
 
     def gram(tile: Held, _: slice) -> Tally:
         turned = Turned.of(tile, None, np.dtype(float), wide=True)
         return (total(lambda piece: (block := turned.block(piece)) @ block.T, turned.pieces()),)
 
     if stack.samples <= FEW_SHOTS:
-        return descending(stack.sweep_across(gram)[0])
+        return *descending(stack.sweep_across(gram)[0]), None
     patterns = np.random.default_rng(0).standard_normal((SKETCH, stack.features), np.float32)
     for _ in range(2):  # subspace iteration, whose cost is linear in the shots
-        basis = np.linalg.qr(weighed(stack, patterns).T)[0]
-        patterns = mixed(stack, basis.T)
+        basis = orthonormal_rows(weighed(stack, patterns))
+        patterns = mixed(stack, basis)
     energies, mixes = descending(inner(patterns, patterns))
-    return energies, basis @ mixes
+    return energies, basis.T @ mixes, mixes.T @ patterns
 
 
 def flat(images: Array) -> Array:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,11 @@ import pandas as pd
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.progress import announce
-from eigenshot.reading.contents import LARGE_STACK, Contents
+from eigenshot.reading.contents import Contents
 from eigenshot.reading.layout import WHOLE_FRAME, Address, fetch, lead_of
 from eigenshot.reading.plan import Plan
 from eigenshot.separation.stored import Stored
-from eigenshot.separation.streams import WHOLE, Rows, as_rows, chunk_shape
+from eigenshot.separation.streams import WHOLE, Rows, as_rows, batches
 from eigenshot.separation.threads import each
 
 
@@ -65,28 +64,33 @@ def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, rows: Row
     found, logged = zip(*each(read_shot, range(len(chosen))), strict=True)
     problems = np.array(found, object)
 
-    def read_pages(job: tuple[str, Stored, list[int]]) -> None:
-        role, stack, some = job
-        addresses = [plan.shots[chosen[row]][role] for row in some]
-        pages = np.array([address.page for address in addresses])
+    def read_pages(job: tuple[str, Stored, Array, Array]) -> None:
+        role, stack, some, pages = job
+        address = plan.shots[chosen[some[0]]][role]
         try:
-            frames[role][some] = stack[as_rows(pages)][:, *addresses[0].region][:, *region]
+            frames[role][as_rows(some)] = stack[as_rows(pages)][:, *address.region][:, *region]
         except Exception as error:  # libraries answer a damaged file with every kind of exception
-            problems[some] = f"{addresses[0].path.name} can't be read: {error}"
+            problems[some] = f"{address.path.name} can't be read: {error}"
 
-    each(read_pages, [job for place, some in unread.items() for job in _batches(plan, place, sorted(some))])
+    each(
+        read_pages,
+        [job for place, some in unread.items() for job in _jobs(plan, chosen, place, np.sort(some))],
+    )
     parameters = pd.DataFrame(list(logged))
     in_names = {name: values[rows] for name, values in plan.in_names.items() if name not in parameters}
     return Stacks(frames, names, problems, parameters.assign(**in_names))
 
 
-def _batches(plan: Plan, place: tuple[str, Path, str], rows: list[int]) -> list[tuple[str, Any, list[int]]]:
+def _jobs(
+    plan: Plan, chosen: Array, place: tuple[str, Path, str], rows: Array
+) -> list[tuple[str, Any, Array, Array]]:
     """Frames of a stored stack are read many at a time, since a compressed chunk may hold part of each."""
     role, path, image = place
-    stack = plan.read(path).images[image]
-    chunk = chunk_shape(stack)[0]
-    size = chunk * max(1, LARGE_STACK // (chunk * prod(stack.shape[1:]) * stack.dtype.itemsize))
-    return [(role, stack, rows[start : start + size]) for start in range(0, len(rows), size)]
+    stack, pages = (
+        plan.read(path).images[image],
+        np.array([plan.shots[index][role].page for index in chosen[rows]]),
+    )
+    return [(role, stack, rows[some], pages[some]) for some in batches(stack, pages)]
 
 
 def _logged(contents: Contents, lead: Address, *, paged: bool) -> dict[str, object]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
 from typing import TypeAlias
 
@@ -82,7 +82,14 @@ class Blocks(ABC):
 
     def mapped(self, function: Callable[..., Array], *alongside: Array) -> Array:
         """`function` of the used samples, a few at a time, and of their rows in `alongside`. It gives a row for each."""
-        return np.concatenate(self.sweep(partial(_mapped, function, alongside))[0])
+        example = function(
+            np.zeros((1, *self.sample_shape), self.precision), *(values[:1] for values in alongside)
+        )
+        out = np.empty((self.samples, *example.shape[1:]), example.dtype)
+        self.sweep(
+            lambda tile, rows: tile.map_into(out[rows], function, *(values[rows] for values in alongside))
+        )
+        return out
 
     def shrunk(self, function: Callable[[Array], Array]) -> Blocks:
         """The used samples, made smaller by `function`. They are held in memory if they then fit."""
@@ -91,10 +98,9 @@ class Blocks(ABC):
             samples.reshape(len(samples), -1), sample_shape=samples.shape[1:], resources=self.resources
         )
 
+    @abstractmethod
     def every(self, step: int) -> Array:
         """Every so many of the used samples."""
-        chosen = np.arange(self.samples) % step == 0
-        return replace(self, used=chosen if self.used is None else self.spread(chosen) == 1).mapped(np.array)
 
     def spread(self, values: Array) -> Array:
         """Values of the used samples, with rows of NaN put in for the others."""
@@ -139,6 +145,17 @@ class Held(Blocks):
     def sweep_across(self, kernel: Kernel) -> Tally:
         return kernel(self, slice(0, self.features))
 
+    def every(self, step: int) -> Array:
+        return on_host(self.read(slice(None, None, step))).reshape(-1, *self.sample_shape)
+
+    def map_into(self, out: Array, function: Callable[..., Array], *alongside: Array) -> Tally:
+        def kernel(piece: slice) -> None:
+            samples = on_host(self.read(piece)).reshape(-1, *self.sample_shape)
+            out[piece] = function(samples, *(values[piece] for values in alongside))
+
+        each(kernel, spans(self.samples, self.features))
+        return ()
+
     def accelerated(self) -> Held:
         if self.resources.device is None:
             return self
@@ -149,14 +166,6 @@ class Held(Blocks):
     def gather(self) -> Array:
         matrix = on_host(self.matrix)
         return (matrix if self.order is None else matrix[self.order]).reshape(-1, *self.sample_shape)
-
-
-def _mapped(function: Callable[..., Array], alongside: tuple[Array, ...], tile: Held, rows: slice) -> Tally:
-    def kernel(piece: slice) -> Array:
-        samples = on_host(tile.read(piece)).reshape(-1, *tile.sample_shape)
-        return function(samples, *(values[rows][piece] for values in alongside))
-
-    return (each(kernel, spans(tile.samples, tile.features)),)
 
 
 def spread(values: Array, used: Array) -> Array:

@@ -14,7 +14,7 @@ from eigenshot.separation.blocks import Blocks, Held
 from eigenshot.separation.counting import count_leading
 from eigenshot.separation.devices import Tensor, on_host
 from eigenshot.separation.hermitian import descending
-from eigenshot.separation.kernels import Centred
+from eigenshot.separation.kernels import Centred, random_block
 from eigenshot.separation.lanczos import Ritz, lanczos
 from eigenshot.separation.products import Turned
 
@@ -27,7 +27,7 @@ COUNTING_PASSES = 4  # before a weak source is given up
 DEPTH = 10  # blocks of a Lanczos basis, where there is room
 MOST_PASSES = 20
 TOLERANCE = 1e-5  # bound on the relative error of a source's variance
-NOISE_TOLERANCE = 1e-2  # the same for a component in the noise, where it takes a Gram matrix to do better
+NOISE_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,10 @@ def solve(blocks: Blocks, count: int | None, *, double: bool) -> Spectrum:
     """With no `count`, at least as much as it takes to count the sources."""
     if not gram_is_cheap(blocks, count):
         return _top(blocks, count, double)
-    if (
-        count
-        and isinstance(blocks, Held)
-        and (passes := _affordable_passes(blocks, count + SPARE_VECTORS)) >= 6
-    ):
+    if count and isinstance(blocks, Held) and (passes := _affordable_passes(blocks, _width(count))) >= 6:
         centred = Centred.of(blocks, gram=False, double=double)
-        for ritz in islice(_passes(centred, count + SPARE_VECTORS), 1, passes):
-            if np.all(ritz.errors(count) < TOLERANCE * ritz.values[:count]):
+        for ritz in islice(_passes(centred, _width(count)), 1, passes):
+            if np.all(_errors(centred, ritz, count) <= TOLERANCE):
                 return _kept(centred, ritz, count, np.nan, True)
     short = min(blocks.samples, blocks.features)
     blocks.resources.require(
@@ -76,10 +72,15 @@ def solve(blocks: Blocks, count: int | None, *, double: bool) -> Spectrum:
 
 def gram_is_cheap(blocks: Blocks, count: int | None) -> bool:
     short = min(blocks.samples, blocks.features)
-    if short < 4 * ((count or COUNTING_WIDTHS[0]) + SPARE_VECTORS):  # Lanczos would span it all
+    if short < 4 * _width(count or COUNTING_WIDTHS[0]):  # Lanczos would span it all
         return True
     in_few_passes = not blocks.wide or blocks.passes_across <= MOST_PASSES_ACROSS
     return short <= LARGEST_GRAM and in_few_passes and blocks.resources.fits(GRAM_BYTES * short**2, 2 / 3)
+
+
+def _width(count: int) -> int:
+    """BLAS works on 16 vectors at once, and takes longer for 14."""
+    return -(-(count + SPARE_VECTORS) // 16) * 16
 
 
 def _affordable_passes(blocks: Held, width: int) -> int:
@@ -93,7 +94,7 @@ def _affordable_passes(blocks: Held, width: int) -> int:
 def _top(blocks: Blocks, count: int | None, double: bool) -> Spectrum:
     """The leading `count`, or else the sources."""
     short, long = sorted((blocks.samples, blocks.features))
-    widths = [count + SPARE_VECTORS] if count is not None else _counting_widths(blocks, double)
+    widths = [_width(count)] if count is not None else _counting_widths(blocks, double)
     centred = Centred.of(
         blocks, gram=False, double=double, sketches=0 if isinstance(blocks, Held) else widths[0]
     )
@@ -104,8 +105,10 @@ def _top(blocks: Blocks, count: int | None, double: bool) -> Spectrum:
             kept = sources if count is None else count
             if count is None and sources >= width - SPARE_VECTORS and width < widths[-1]:
                 break
-            allowed = np.where(np.arange(kept) < sources, TOLERANCE, NOISE_TOLERANCE) * ritz.values[:kept]
-            converged = np.all(ritz.errors(kept) <= allowed + _rounding(centred, ritz))
+            # A component in or near the noise has no gap to converge by, and is not worth many passes.
+            clear = ritz.values[:kept] > (2 if count is None else 1) * floor
+            allowed = np.where(clear & (np.arange(kept) < sources), TOLERANCE, NOISE_TOLERANCE)
+            converged = np.all(_errors(centred, ritz, kept) <= allowed)
             if done == MOST_PASSES or (converged and done >= (COUNTING_PASSES if count is None else 2)):
                 return _kept(centred, ritz, kept, floor, bool(converged))
     raise AssertionError("the last width returns")
@@ -119,7 +122,7 @@ def _counting_widths(blocks: Blocks, double: bool) -> list[int]:
         blocks.samples // 4,
         blocks.features // 4,
     )
-    return sorted({max(2 * SPARE_VECTORS, min(width, most)) for width in COUNTING_WIDTHS})
+    return sorted({max(16, min(width, most // 16 * 16)) for width in COUNTING_WIDTHS})
 
 
 def _passes(centred: Centred, width: int) -> Iterator[Ritz]:
@@ -132,32 +135,31 @@ def _passes(centred: Centred, width: int) -> Iterator[Ritz]:
 
 def _start(centred: Centred, width: int) -> Tensor:
     if centred.sketch is not None and centred.sketch.shape[0] == width:
-        return on_host(centred.sketch).conj()
-    start = (
-        np.random.default_rng(0).standard_normal((width, centred.shape[0]), np.float32).astype(centred.dtype)
-    )
+        return centred.sketch
+    start = random_block(width, centred.shape[0], centred.dtype)
     if not isinstance(centred.blocks, Held):
         return start
     if not centred.blocks.on_host:
         return Turned.of(centred.blocks, None, centred.dtype).operand(start)
     *_, likeness = islice(lanczos(partial(centred.there_and_back, step=16), start.copy(), 4), 4)
-    return likeness.filters(width) + start * (1e-3 / np.sqrt(start.shape[1])).astype(np.float32)
+    return likeness.filters(width) + start / 1000
 
 
-def _rounding(centred: Centred, ritz: Ritz) -> float:
-    """No number of passes resolves a variance below this."""
-    return float(10 * np.finfo(centred.dtype).eps * ritz.values[0])
+def _errors(centred: Centred, ritz: Ritz, count: int) -> Array:
+    """Relative bounds. A variance that is 0 but for rounding needs none."""
+    values = ritz.values[:count]
+    resolved = values > 10 * np.finfo(centred.dtype).eps * ritz.values[0]
+    return np.divide(ritz.errors(count), values, out=np.zeros(count), where=resolved)
 
 
 def _kept(centred: Centred, ritz: Ritz, count: int, floor: float, converged: bool) -> Spectrum:
     freedom = centred.blocks.samples - 1
-    errors = ritz.errors(count) / np.maximum(ritz.values[:count], _rounding(centred, ritz))
     return Spectrum(
         centred,
         ritz.values / freedom,
         on_host(ritz.filters(count)).conj().T,
         on_host(ritz.projection(count)),
         floor / freedom,
-        float(errors.max(initial=0)),
+        float(_errors(centred, ritz, count).max(initial=0)),
         converged,
     )

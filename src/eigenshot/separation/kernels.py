@@ -10,7 +10,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.separation.blocks import Blocks, Held
-from eigenshot.separation.devices import Tensor, beside, conjugate, namespace, on_host
+from eigenshot.separation.devices import Tensor, conjugate, namespace, on_host
 from eigenshot.separation.moments import moments_of
 from eigenshot.separation.products import Turned, mix, mixed, weigh, weighed
 from eigenshot.separation.streams import Tally
@@ -26,7 +26,7 @@ class Centred:
     Attributes:
         variance: Of each feature.
         gram: M·Mᴴ.
-        sketch: Random mixes of the columns of M, where the first pass has made some.
+        sketch: M·Mᴴ applied to some random rows, where the first pass has done so.
     """
 
     blocks: Blocks
@@ -34,23 +34,24 @@ class Centred:
     mean: Array
     variance: Array
     gram: Array | None = None
-    sketch: Tensor | None = None
+    sketch: Array | None = None
 
     @classmethod
     def of(cls, blocks: Blocks, *, gram: bool, double: bool = False, sketches: int = 0) -> Centred:
         """Take each feature's mean and variance, and M·Mᴴ or a sketch if asked, in one pass."""
         dtype = np.result_type(blocks.precision, np.float64 if double else np.float32)
-        signs = None
-        if sketches:
-            signs = np.random.default_rng(0).standard_normal((sketches, blocks.samples), np.float32)
-            signs -= signs.mean(axis=1, keepdims=True)  # so that the mean drops out
-        found, sketch = moments_of(blocks, dtype, gram=gram, sketch=signs)
+        probes = random_block(sketches, blocks.features, dtype)
+        also = (lambda tile: _through(Turned.of(tile, None, dtype), probes, None)[1]) if sketches else None
+        found, sketch = moments_of(blocks, dtype, gram=gram, also=also)
         variance = found.squares / (blocks.samples - 1)
         if not double and not 1e-20 < variance.max() < 1e20:  # products would leave float32's range
             return cls.of(blocks, gram=gram, double=True, sketches=sketches)
         check_variation(blocks, variance)
         wide = blocks.wide and (gram or isinstance(blocks, Held))
-        return cls(blocks, wide, found.mean.astype(dtype, copy=False), variance, found.products, sketch)
+        mean = found.mean.astype(dtype, copy=False)
+        if sketch is not None:
+            sketch = _without_mean(on_host(sketch), blocks.samples * (probes @ mean), mean)
+        return cls(blocks, wide, mean, variance, found.products, sketch)
 
     @property
     def dtype(self) -> np.dtype:
@@ -87,19 +88,40 @@ class Centred:
             return there, back - xp.mean(back, axis=1, keepdims=True)
 
         filters, origin = on_host(filters), None if self.small_offset else mean
-        offsets = (filters @ mean)[:, None] * (origin is None)
+        offsets = filters @ mean if origin is None else None
 
         def kernel(tile: Held, _: slice) -> Tally:
-            turned = Turned.of(tile, origin, dtype)
-            there = weigh(turned, filters) - beside(offsets, tile.matrix)
-            return [on_host(there)], conjugate(mix(turned, conjugate(there)))
+            there, back = _through(Turned.of(tile, origin, dtype), filters, offsets)
+            return [on_host(there)], back
 
         parts, back = blocks.sweep(kernel)
         there, back = np.hstack(parts), on_host(back)
-        if origin is None:
-            for row, summed in zip(back, there.sum(axis=1, dtype=np.result_type(dtype, float)), strict=True):
-                row -= dtype.type(summed) * mean.conj()
-        return there, back
+        sums = there.sum(axis=1, dtype=np.result_type(dtype, float))
+        return there, _without_mean(back, sums, mean) if origin is None else back
+
+
+def _through(slab: Turned, filters: Array, offsets: Array | None) -> tuple[Tensor, Tensor]:
+    """The slab's weights on filters of the features, less `offsets`, and the sums of its samples by those weights."""
+    there = weigh(slab, filters)
+    if offsets is not None:
+        there = there - slab.operand(offsets[:, None])
+    return there, conjugate(mix(slab, conjugate(there)))
+
+
+def _without_mean(sums: Array, amounts: Array, mean: Array) -> Array:
+    """Take out of these conjugated sums of samples so much of the mean each."""
+    sums = np.require(sums, requirements=["C", "W"])
+    for row, amount in zip(sums, amounts.astype(sums.dtype), strict=True):
+        row -= amount * mean.conj()
+    return sums
+
+
+def random_block(rows: int, length: int, dtype: np.dtype) -> Array:
+    """Always the same one."""
+    values = np.random.default_rng(0).integers(-128, 128, (rows, length), np.int8).astype(dtype)
+    values += 0.5
+    values /= 128 * length**0.5
+    return values
 
 
 def check_variation(blocks: Blocks, variance: Array) -> None:

@@ -60,7 +60,7 @@ def lanczos(
     del start
     while True:
         old = len(projections) * width
-        basis[old : old + width, :] = _orthonormal(block, basis[:old, :])
+        basis[old : old + width, :] = orthonormal_rows(block, basis[:old, :])
         del block
         known = basis[: old + width, :]
         projection, block = there_and_back(known[old:, :])
@@ -79,10 +79,10 @@ def lanczos(
             reduced = np.diag(ritz.values)
 
 
-def _orthonormal(rows: Tensor, basis: Tensor) -> Tensor:
+def orthonormal_rows(rows: Tensor, basis: Tensor | None = None) -> Tensor:
     """Rows that span what these add to the basis. Once is not enough when they add little."""
     for again in (False, True):
-        if again and basis.shape[0]:
+        if again and basis is not None and basis.shape[0]:
             rows -= combined(inner(rows, basis), basis)
         products = inner(rows, rows)
         lengths = np.sqrt(products.diagonal().real).clip(1e-300)

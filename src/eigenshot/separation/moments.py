@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, Held
 from eigenshot.separation.devices import Tensor, conjugate, namespace, on_host
-from eigenshot.separation.products import Turned, mix, power
+from eigenshot.separation.products import Turned, power
 from eigenshot.separation.streams import Tally
 from eigenshot.separation.threads import total
 
@@ -39,9 +40,9 @@ class Moments:
 
 
 def moments_of(
-    blocks: Blocks, dtype: np.dtype, *, gram: bool, sketch: Array | None = None
+    blocks: Blocks, dtype: np.dtype, *, gram: bool, also: Callable[[Held], Tensor] | None = None
 ) -> tuple[Moments, Tensor | None]:
-    """With `gram` the short side's products too. With `sketch`, `(k, samples)`, also those mixes of the samples."""
+    """With `gram` the short side's products too. Else the same pass may sum `also` over the slabs."""
 
     def on_band(tile: Held, _: slice) -> Tally:
         found = _of_tile(tile, dtype, wide=True, gram=True)
@@ -49,9 +50,9 @@ def moments_of(
 
     wide = False if gram else None
 
-    def on_slab(tile: Held, rows: slice) -> Tally:
+    def on_slab(tile: Held, _: slice) -> Tally:
         found = _of_tile(tile, dtype, wide=wide, gram=gram)
-        return (found,) if sketch is None else (found, mix(Turned.of(tile, None, dtype), sketch[:, rows]))
+        return (found,) if also is None else (found, also(tile))
 
     with np.errstate(over="ignore", invalid="ignore"):
         if gram and blocks.wide:

@@ -52,7 +52,13 @@ def check_room(blocks: Blocks, count: int) -> None:
 
 def needs_double(found: eigen.Spectrum, n_components: int | None) -> bool:
     """Whether float32 can't resolve the weakest variance that matters: the first that is left, or the noise's."""
-    spectrum = found.variances[: np.count_nonzero(found.centred.variance)]
+    spectrum = found.variances
+    if found.projection is not None:  # Lanczos: what is left matters only for the count
+        kept = found.vectors.shape[1]
+        return bool(
+            spectrum[0] > SINGLE_PRECISION_RANGE * min(spectrum[max(kept - 1, 0)], 100 * spectrum[kept])
+        )
+    spectrum = spectrum[: np.count_nonzero(found.centred.variance)]
     weakest = len(spectrum) // 2 if n_components is None else n_components
     if n_components is None and len(spectrum) < FEWEST_FOR_A_BULK and not found.centred.wide:
         weakest = len(spectrum)  # all may be kept

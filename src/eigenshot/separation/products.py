@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import local
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, Held, spans
 from eigenshot.separation.devices import Tensor, beside, cast, conjugate, dtype_of, namespace, on_host
 from eigenshot.separation.threads import each, total
 
+DEEP_BLOCK = 4 * BLOCK_SIZE  # for products that are summed, whose every block costs an addition
 DEVICE_BLOCK = 2**28  # numbers: an accelerator wants few, large blocks
 SMALL_PRODUCT = 990_000  # multiplications: up to a million, OpenBLAS on AVX-512 does not copy its operands
 NARROWEST_BLOCK = 256  # columns: below it, the calls cost more than that saves
@@ -24,6 +27,7 @@ class Turned:
     wide: bool
     origin: Tensor | None
     dtype: np.dtype
+    _buffers: local = field(default_factory=local)
 
     @classmethod
     def of(cls, tile: Held, origin: Array | None, dtype: np.dtype, wide: bool | None = None) -> Turned:
@@ -40,16 +44,22 @@ class Turned:
         return spans(self.shape[1], self.shape[0], size if self.tile.on_host else DEVICE_BLOCK)
 
     def block(self, piece: slice) -> Tensor:
-        """Those columns of T."""
+        """Those columns of T. They last until this thread asks for the next."""
         block = self.tile.read(features=piece) if self.wide else self.tile.read(piece).T
         if self.origin is None:
             return cast(block, self.dtype)
-        if self.wide:
-            return block - self.origin[piece]
-        if self.tile.on_host and len(block) <= 16:
-            # NumPy's loops are slow along a short last axis, so few channels are turned while they are copied.
-            return np.subtract(block, self.origin[:, None], order="C")
-        return block - self.origin[:, None]
+        origin = self.origin[piece] if self.wide else self.origin[:, None]
+        if not self.tile.on_host:
+            return block - origin
+        # One buffer a thread, since fresh memory costs more to map than to fill.
+        buffer = getattr(self._buffers, "own", None)
+        if buffer is None or len(buffer) < block.size:
+            buffer = self._buffers.own = np.empty(block.size + len(block), self.dtype)
+        # NumPy's loops are slow along a short last axis, so few channels are turned while they are copied.
+        order: Literal["C", "F"] = "C" if self.wide or len(block) <= 16 else "F"
+        return np.subtract(
+            block, origin, out=buffer[: block.size].reshape(block.shape, order=order), order=order
+        )
 
     def operand(self, values: Tensor) -> Tensor:
         if isinstance(values, np.ndarray):
@@ -62,7 +72,10 @@ class Turned:
 
     def along(self, filters: Tensor) -> Tensor:
         """filters·T"""
-        filters, pieces = self.operand(filters), self.pieces()
+        filters, pieces = (
+            self.operand(filters),
+            self.pieces(BLOCK_SIZE if self.shape[0] < 256 else DEEP_BLOCK),
+        )
         out, size = self.empty(filters.shape[0], self.shape[1]), filters.shape[0] * self.shape[0]
         if self.wide and self.origin is None and 0 < size * NARROWEST_BLOCK <= SMALL_PRODUCT:
             pieces = max(pieces, self.pieces(SMALL_PRODUCT // filters.shape[0]), key=len)
@@ -72,19 +85,21 @@ class Turned:
     def across(self, filters: Tensor) -> Tensor:
         """filters·Tᵀ"""
         filters = self.operand(filters)
-        return cast(total(lambda piece: filters[:, piece] @ self.block(piece).T, self.pieces()), self.dtype)
+        return cast(
+            total(lambda piece: self.block(piece) @ filters[:, piece].T, self.pieces(DEEP_BLOCK)), self.dtype
+        ).T
 
     def there_and_back(self, filters: Tensor, step: int = 1) -> tuple[Tensor, Tensor]:
         """filters·T and filters·T·Tᴴ, with each block read once. With `step`, only of every so many blocks."""
-        columns, xp = self.operand(filters.T), namespace(self.tile.matrix)
-        out = self.empty(self.shape[1], columns.shape[1])
+        filters = self.operand(filters)
+        out = self.empty(filters.shape[0], self.shape[1])
 
         def kernel(piece: slice) -> Tensor:
-            block = self.block(piece)
-            out[piece, :] = there = block.T @ columns
-            return conjugate(block) @ there
+            _multiply(filters, block := self.block(piece), out, piece)
+            return conjugate(block) @ out[:, piece].T
 
-        return out.T, xp.astype(total(kernel, self.pieces()[::step]), columns.dtype).T
+        pieces = self.pieces(DEEP_BLOCK) if step == 1 else self.pieces()[::step]
+        return out, cast(total(kernel, pieces), self.dtype).T
 
 
 def _multiply(filters: Tensor, block: Tensor, out: Tensor, piece: slice) -> None:

@@ -10,6 +10,7 @@ from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.eigen import Spectrum, gram_is_cheap
 from eigenshot.separation.kernels import Centred, check_variation
 from eigenshot.separation.principal import check_size, decomposition_of, needs_double, principal_components
+from eigenshot.separation.products import DEEP_BLOCK
 from eigenshot.separation.threads import total
 
 
@@ -78,7 +79,7 @@ class RunningPCA:
                 else (block - self._origin[piece]) @ new.T
             )
 
-        products = total(kernel, spans(blocks.features, blocks.samples, BLOCK_SIZE * (4 if plain else 1)))
+        products = total(kernel, spans(blocks.features, blocks.samples, DEEP_BLOCK if plain else BLOCK_SIZE))
         self._gram[np.ix_(rows, fresh)], self._gram[np.ix_(fresh, rows)] = products, products.T
         self._fresh[:] = False
 

@@ -60,12 +60,28 @@ class Streamed(Blocks):
     def accelerated(self) -> Streamed:
         return replace(self, device=self.resources.device)
 
+    def mapped(self, function: Callable[..., Array], *alongside: Array) -> Array:
+        def kernel(tile: Held, rows: slice) -> Tally:  # a worker can't write to our memory
+            return ([tile.mapped(function, *(values[rows] for values in alongside))],)
+
+        return (
+            np.concatenate(self.sweep(kernel)[0])
+            if self.stream.distributed
+            else super().mapped(function, *alongside)
+        )
+
     def shrunk(self, function: Callable[[Array], Array]) -> Blocks:
         example = function(np.zeros((1, *self.sample_shape), self.dtype))[0]
-        if self.resources.fits(self.samples * example.nbytes, 1 / 4):
-            return super().shrunk(function)
+        if self.resources.fits(size := self.samples * example.nbytes, 1 / 4):
+            return replace(super().shrunk(function), resources=self.resources.less(size))
         stream = self.stream.then(lambda slab, _: function(slab))
         return replace(self, stream=stream, dtype=example.dtype, sample_shape=example.shape)
+
+    def every(self, step: int) -> Array:
+        rows = np.arange(self.stream.length) if self.used is None else np.flatnonzero(self.used)
+        return np.concatenate(
+            self.stream.sweep(lambda slab, _: ([slab],), self.stream.slabs_with(rows[::step]))[0]
+        )
 
     def gather(self) -> Array:
         return self._band(slice(0, self.sample_shape[0]))
@@ -80,11 +96,12 @@ class Streamed(Blocks):
         size = self.stream.length * self.features // lines * self.dtype.itemsize
         if self.stream.distributed:
             return spans(lines, len(self._slabs), lines)
-        return spans(lines, 1, max(1, self.resources.how_many(lines, size, 1 / 2)))
+        left = self.resources.less(24 * self.samples**2)  # the sums of products that bands are read for
+        return spans(lines, 1, max(1, left.how_many(lines, size, 1 / 2)))
 
     def _band(self, band: slice) -> Array:
         part = np.empty((self.stream.length, band.stop - band.start, *self.sample_shape[1:]), self.dtype)
-        for rows in self._slabs:
+        for rows in self.stream.slabs(share=1 / 8):
             part[rows] = self.stream.band(rows, band)
         return part
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from operator import iadd
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -23,6 +24,7 @@ Rows: TypeAlias = slice | Array  # an array of indices rises
 Tally: TypeAlias = tuple[Any, ...]
 
 LARGEST_SLAB = 2**28  # bytes: a larger one is no faster
+BATCH = 2**24  # bytes that a library is asked for at once
 SLABS_A_CLUSTER = 8  # at least, so that a small job is shared out too
 WHOLE = slice(None)
 
@@ -75,7 +77,9 @@ class Stream(Generic[Slab]):
             size, share = min(size, -(-self.length // SLABS_A_CLUSTER)), share / 2
         size = max(1, self.resources.how_many(min(size, self.length), self.footprint, share))
         chunk = max([self.chunk, *(chunk_shape(array)[0] for array in self.arrays)])
-        if chunk <= size or any(map(is_dask, self.arrays)):
+        if any(map(is_dask, self.arrays)) and chunk * self.footprint >= BATCH:
+            size = chunk  # to join chunks would copy them
+        elif chunk <= size or any(map(is_dask, self.arrays)):
             size = max(1, size // chunk) * chunk
         else:
             size = -(-self.length // -(-self.length // size))  # even, with no sliver at the end
@@ -154,20 +158,25 @@ def part_of(array: Any, rows: Rows, band: slice = WHOLE) -> Array:
     """Those samples, in memory."""
     if is_foreign(array):
         return on_host(array)[rows, band]
-    if (mapping := _mapping(array)) is None:
+    mapping = _mapping(array)
+    if is_dask(array) or not is_stored(array):
         return np.asarray(array[rows, band])
-    # Pages of a map count as our memory until they are handed back, and more are mapped than we touch.
-    numbers = np.arange(len(array))[rows]
-    part = np.empty((len(numbers), *array[0, band].shape), array.dtype)
-    step = max(1, 2**24 // max(1, abs(array.strides[0])))
-    for start in range(0, len(part), step):
-        some = numbers[start : start + step]
-        part[start : start + step] = array[
-            slice(some[0], some[-1] + 1) if isinstance(rows, slice) else some, band
-        ]
-        if hasattr(mapping, "madvise"):  # Windows takes them back by itself
-            mapping.madvise(mmap.MADV_DONTNEED)
+    # A little at a time: a library may unpack all the chunks that it is asked for at once.
+    numbers = np.arange(array.shape[0])[rows]
+    part = np.empty((len(numbers), len(range(array.shape[1])[band]), *array.shape[2:]), array.dtype)
+    for some in batches(array, numbers):
+        part[some] = array[as_rows(numbers[some]), band]
+        if mapping is not None and hasattr(mapping, "madvise"):  # Windows takes the pages back by itself
+            mapping.madvise(mmap.MADV_DONTNEED)  # until then they count as our memory
     return part
+
+
+def batches(array: Any, numbers: Array) -> list[slice]:
+    """Cut rising indices into runs that each lie within a few of the array's chunks."""
+    chunk = chunk_shape(array)[0]
+    size = chunk * max(1, BATCH // (chunk * prod(array.shape[1:]) * array.dtype.itemsize))
+    edges = [0, *(np.flatnonzero(np.diff(numbers // size)) + 1).tolist(), len(numbers)]
+    return [slice(*ends) for ends in pairwise(edges)]
 
 
 def _mapping(array: object) -> mmap.mmap | None:

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
+from eigenshot.separation.blocks import spans
+from eigenshot.separation.threads import total
 
 NODES = ((np.arange(14) + 0.5) / 14).astype(np.float32)
 STRAY = 1e-3  # density granted everywhere, so that one wild shot does not set the swing
@@ -21,6 +23,17 @@ def density(offset: ArrayLike, swing: ArrayLike, noise: ArrayLike) -> Array:
     return np.asarray(gaussian * (last - first) / np.pi, float)[..., 0]
 
 
+def log_likelihood(values: Array, middle: Array, swing: Array, noise: Array, stray: float) -> Array:
+    """That of all values, for each row of the parameters."""
+    terms = np.broadcast_arrays(values, middle, swing, noise)
+
+    def kernel(some: slice) -> Array:
+        values, middle, swing, noise = (term[:, some] for term in terms)
+        return np.asarray(np.log(density(values - middle, swing, noise) + stray).sum(axis=1))
+
+    return np.asarray(total(kernel, spans(len(values), len(middle) * len(NODES), 2**17)))
+
+
 def fit_arcsine(values: Array, errors: Array) -> tuple[float, float, float]:
     """The middle, the half-swing and its error, as moments of the likelihood on a grid of the two edges."""
     low, high = np.quantile(values, [0.05, 0.95], method="nearest")
@@ -33,7 +46,7 @@ def fit_arcsine(values: Array, errors: Array) -> tuple[float, float, float]:
         grid = np.stack([lows.ravel(), highs.ravel()])
         middle, swing = grid.mean(axis=0)[:, None], np.diff(grid, axis=0).T / 2
         blurred = np.maximum(errors, widths.max() / 6)  # a grid can't resolve an edge sharper than its step
-        logs = np.log(density(values - middle, swing, blurred) + STRAY / max(high - low, spread)).sum(axis=1)
+        logs = log_likelihood(values, middle, swing, blurred, STRAY / max(high - low, spread))
         weights = np.exp(logs - logs.max()) * (swing[:, 0] > 0) + 1e-300
         edges = np.average(grid, axis=1, weights=weights)
         widths = np.maximum(np.sqrt(np.average((grid.T - edges) ** 2, axis=0, weights=weights)), widths / 4)

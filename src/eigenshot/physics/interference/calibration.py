@@ -7,7 +7,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Run
-from eigenshot.physics.interference.arcsine import STRAY, density
+from eigenshot.physics.interference.arcsine import STRAY, log_likelihood
 from eigenshot.physics.interference.phase import CLEAR, LEAST_SWING, Phase
 from eigenshot.progress import announce
 from eigenshot.result import Result
@@ -125,7 +125,7 @@ def _posterior(x: Array, values: Array, errors: Array) -> Array:
     ]
     walkers = (guess + rng.standard_normal((WALKERS, 5)) * [0.2, 0.3, 0.2, 0.01, 1]).clip(LOWER, UPPER)
 
-    def log_likelihood(parameters: Array, blur: float) -> Array:
+    def log_posterior(parameters: Array, blur: float) -> Array:
         best, width, peak, middle, scatter = parameters.clip(LOWER, UPPER).T[:, :, None]
         swing = np.exp(peak - ((x - best) / np.exp(width)) ** 2 / 2)
         # The scatter also covers an envelope that is not quite Gaussian, in its wings as at its peak.
@@ -134,21 +134,21 @@ def _posterior(x: Array, values: Array, errors: Array) -> Array:
             + (np.exp(2 * scatter) + blur**2) * swing * np.exp(peak)
             + (0.1 * blur * np.exp(peak)) ** 2
         )
-        logs = np.log(density(values - middle, swing, noise) + STRAY).sum(axis=1)
+        logs = log_likelihood(values, middle, swing, noise, STRAY)
         return np.where(((parameters >= LOWER) & (parameters <= UPPER)).all(axis=1), logs, -np.inf)
 
     samples = []
     for step in range(STEPS):
         if step % 25 == 0 and step <= STEPS // 2:
             blur = 0.3 * (1 - 2 * step / STEPS) ** 2
-            logs = log_likelihood(walkers, blur)
+            logs = log_posterior(walkers, blur)
             stuck = logs < logs.max() - 15
             walkers[stuck], logs[stuck] = walkers[logs.argmax()], logs.max()
         jumps = (walkers[rng.permutation(WALKERS)] - walkers[rng.permutation(WALKERS)]) * rng.uniform(
             0.1, 0.9, (WALKERS, 1)
         )
         trials = walkers + jumps + 1e-5 * rng.standard_normal(walkers.shape)
-        trial_logs = log_likelihood(trials, blur)
+        trial_logs = log_posterior(trials, blur)
         taken = trial_logs - logs > -rng.exponential(size=WALKERS)
         walkers[taken], logs[taken] = trials[taken], trial_logs[taken]
         if step > 0.6 * STEPS:

@@ -9,7 +9,7 @@ from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.ports import rim_of
-from eigenshot.physics.lowrank import LowRank, Noise, flat
+from eigenshot.physics.lowrank import SKETCH, LowRank, Noise, flat
 from eigenshot.physics.view import blur
 from eigenshot.separation.blocks import Blocks, spans
 from eigenshot.separation.intake import blocks_of
@@ -57,12 +57,12 @@ def count_atoms(
     masks, pixels = masks > 0, int(np.count_nonzero(regions))
     patches = _patches(stack, background, regions, masks, noise)
     shape = patches.mean(axis=0) if envelope is None else _cut_out(envelope[None], regions)[0][0]
-    edge, blocks = noise.edge(len(patches), pixels), blocks_of(patches)
-    shifts, centres = _motion(LowRank.of(blocks, edge), masks, shape)
+    edge = noise.edge(len(patches), pixels)
+    shifts, centres = _motion(LowRank.of(blocks_of(patches), edge), masks, shape)
     each(lambda some: _move(patches[some], -shifts[some]), spans(len(patches), masks.size))
 
     # Photon noise is higher behind the atoms than in the frame as a whole.
-    aligned = LowRank.of(blocks, edge)
+    aligned = LowRank.of(blocks := blocks_of(patches), edge)
     left, freedom = aligned.above(1.5 * edge).residuals(blocks)
     excess = max(1.0, float(np.sum(left**2) / (len(left) * pixels * freedom * noise.variance)))
     low = aligned.above(1.2 * excess * edge)
@@ -129,7 +129,9 @@ def _patches(stack: Blocks, background: LowRank, regions: Array, masks: Array, n
     The level on a port's rim is taken off as far as it exceeds the noise: it is background too varied for a few patterns.
     """
     stack.resources.require(
-        2 * 4 * stack.samples * masks.size, "the ports of all shots", "split the run with where"
+        stack.samples * (4 * masks.size + 4 * 8 * SKETCH),
+        "the ports of all shots",
+        "split the run with where",
     )
     rims = np.array([rim_of(regions, port).ravel() for port in range(len(masks))])
     sizes = rims.sum(axis=1).clip(1)
