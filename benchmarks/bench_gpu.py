@@ -1,6 +1,6 @@
 """`es.pca` for 8 components and `es.ica` of float32 tensors that are on a CUDA device already.
 
-Every result is brought to the host. `torch.pca_lowrank` runs with 14 vectors, and with the fewest power steps
+Every result is brought to the host, in the same way. `torch.pca_lowrank` runs with 14 vectors, and with the fewest power steps
 that bring the variances' relative error under 1e-4. ICA's peer is FastICA written in
 PyTorch, after `torch.linalg.svd`, and its error is the Amari index.
 """
@@ -9,6 +9,7 @@ import numpy as np
 from harness import Row, timed
 
 import eigenshot as es
+from eigenshot.separation.devices import on_host
 
 RANK = 8
 
@@ -25,7 +26,7 @@ def stack(torch, shots, pixels):
 
 def variances(factors, count=RANK):
     left, values, right = factors
-    _ = left[:, :count].cpu(), right.cpu()
+    _ = on_host(left[:, :count]), on_host(right[:, :count].contiguous())
     return (values[:count] ** 2 / (len(left) - 1)).cpu().numpy()
 
 
@@ -41,7 +42,7 @@ def fastica(torch, data):
         rows, last = left @ right, rows
         if 1 - (rows * last).sum(1).abs().min() < 1e-4:
             break
-    return (white @ rows.T).cpu(), (rows * values @ axes).T.cpu().numpy()
+    return on_host(white @ rows.T), (rows * values @ axes).T.cpu().numpy()
 
 
 def rows():
@@ -73,7 +74,7 @@ def rows():
 
             def whole():
                 left, values, right = torch.linalg.svd(data - data.mean(0), full_matrices=False)
-                return variances((left, values, right[:RANK]))
+                return variances((left, values, right.T))
 
             yield Row(case, ours, "ms", "linalg.svd", timed(whole, 2)[0])
         del data

@@ -12,7 +12,8 @@ from eigenshot.arrays import Array
 from eigenshot.axes import Axes
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result
-from eigenshot.separation.blocks import Blocks, spans
+from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, spans
+from eigenshot.separation.devices import Tensor, block_size, namespace, on_host
 from eigenshot.separation.intake import as_array, as_numbers, blocks_of
 from eigenshot.separation.products import weighed
 from eigenshot.separation.threads import each
@@ -105,12 +106,20 @@ class Decomposition(Result):
         return rebuilt
 
 
-def orientation(components: Array) -> Array:
+def orientation(components: Tensor) -> Array:
     """The factor of modulus 1 that makes each row's largest entry real and positive."""
+    xp = namespace(components)
 
     def peak(rows: slice) -> Array:
-        block = components[rows]
-        return np.asarray(block[np.arange(len(block)), np.argmax(abs(block), axis=1)])
+        block = components[rows, :]
+        places = xp.argmax(abs(block), axis=1)
+        return on_host(block[xp.arange(block.shape[0], device=block.device), places])
 
-    peaks = np.concatenate(each(peak, spans(*components.shape)))
+    peaks = np.concatenate(
+        each(
+            peak,
+            spans(components.shape[0], components.shape[1], block_size(components, BLOCK_SIZE)),
+            on=components,
+        )
+    )
     return np.where(peaks == 0, 1, np.sign(peaks).conj())

@@ -11,6 +11,8 @@ from eigenshot.errors import EigenshotError
 
 Tensor: TypeAlias = Any  # an array of NumPy or of any other library that follows the array API
 
+_namespaces: dict[type, Any] = {np.ndarray: np}
+
 
 def is_foreign(array: object) -> bool:
     """Whether this is an array of PyTorch, CuPy or the like."""
@@ -18,11 +20,16 @@ def is_foreign(array: object) -> bool:
 
 
 def namespace(array: Tensor) -> Any:
-    if isinstance(array, np.ndarray):
-        return np
-    from array_api_compat import array_namespace
+    if type(array) not in _namespaces:
+        from array_api_compat import array_namespace
 
-    return array_namespace(array)
+        _namespaces[type(array)] = np if isinstance(array, np.ndarray) else array_namespace(array)
+    return _namespaces[type(array)]
+
+
+def block_size(array: Tensor, on_a_core: int) -> int:
+    """The numbers in a block: a core wants them in its cache, and an accelerator wants many at once."""
+    return on_a_core if isinstance(array, np.ndarray) else 2**8 * on_a_core
 
 
 def on_host(array: Tensor) -> Array:
@@ -30,12 +37,16 @@ def on_host(array: Tensor) -> Array:
         return array
     if hasattr(array, "resolve_conj"):  # PyTorch exports neither a lazy conjugate nor a gradient
         array = array.detach().resolve_conj()
+        if array.is_cuda:  # a copy to pinned memory is ten times as fast
+            array = import_module("torch").empty_like(array, device="cpu", pin_memory=True).copy_(array)
     return np.from_dlpack(array, device="cpu")
 
 
 def beside(values: Tensor, other: Tensor) -> Tensor:
     """The values, in the library and on the device of `other`."""
-    if isinstance(other, np.ndarray) or not isinstance(values, np.ndarray):
+    if isinstance(other, np.ndarray):
+        return on_host(values)
+    if not isinstance(values, np.ndarray):
         return values
     # PyTorch takes neither negative strides nor read-only memory.
     return namespace(other).asarray(np.require(values, requirements=["C", "W"]), device=other.device)
@@ -43,7 +54,18 @@ def beside(values: Tensor, other: Tensor) -> Tensor:
 
 def cast(array: Tensor, dtype: np.dtype) -> Tensor:
     xp = namespace(array)
-    return xp.astype(array, dtype if xp is np else getattr(xp, dtype.name), copy=False)
+    return (
+        array.astype(dtype, copy=False) if xp is np else xp.astype(array, getattr(xp, dtype.name), copy=False)
+    )
+
+
+def empty_beside(other: Tensor, shape: tuple[int, ...], dtype: np.dtype) -> Tensor:
+    xp = namespace(other)
+    return (
+        np.empty(shape, dtype)
+        if xp is np
+        else xp.empty(shape, dtype=getattr(xp, dtype.name), device=other.device)
+    )
 
 
 def dtype_of(array: Tensor) -> np.dtype:

@@ -12,11 +12,10 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.separation.blocks import Blocks, Held
 from eigenshot.separation.counting import count_leading
-from eigenshot.separation.devices import Tensor, on_host
+from eigenshot.separation.devices import Tensor, beside, on_host
 from eigenshot.separation.hermitian import descending
 from eigenshot.separation.kernels import Centred, random_block
 from eigenshot.separation.lanczos import Ritz, lanczos
-from eigenshot.separation.products import Turned
 
 LARGEST_GRAM = 2500  # rows: past it, the cost would grow with the square of the shots
 GRAM_BYTES = 48  # for each entry: the sums of two threads, and the eigenvectors with their workspace
@@ -25,6 +24,7 @@ SPARE_VECTORS = 6  # carried beside the wanted ones, so that close eigenvalues d
 COUNTING_WIDTHS = (32, 96, 288)  # tried in turn, until the sources end within one
 COUNTING_PASSES = 4  # before a weak source is given up
 DEPTH = 10  # blocks of a Lanczos basis, where there is room
+LONG_BASIS = 5000  # values a vector: on a shorter one, the host works faster than it can call a device
 MOST_PASSES = 20
 TOLERANCE = 1e-5  # bound on the relative error of a source's variance
 NOISE_TOLERANCE = 1e-2
@@ -40,7 +40,7 @@ class Spectrum:
     centred: Centred
     variances: Array
     vectors: Array
-    projection: Array | None = None
+    projection: Tensor | None = None
     floor: float = np.nan
     error_bound: float = 0.0
     converged: bool = True
@@ -140,7 +140,7 @@ def _start(centred: Centred, width: int) -> Tensor:
     if not isinstance(centred.blocks, Held):
         return start
     if not centred.blocks.on_host:
-        return Turned.of(centred.blocks, None, centred.dtype).operand(start)
+        return start if centred.shape[0] < LONG_BASIS else beside(start, centred.blocks.matrix)
     *_, likeness = islice(lanczos(partial(centred.there_and_back, step=16), start.copy(), 4), 4)
     return likeness.filters(width) + start / 1000
 
@@ -158,7 +158,7 @@ def _kept(centred: Centred, ritz: Ritz, count: int, floor: float, converged: boo
         centred,
         ritz.values / freedom,
         on_host(ritz.filters(count)).conj().T,
-        on_host(ritz.projection(count)),
+        ritz.projection(count),
         floor / freedom,
         float(_errors(centred, ritz, count).max(initial=0)),
         converged,

@@ -13,7 +13,7 @@ SLOW = 0.6  # correlation of neighbouring samples
 def gaussian_sources(signals: Signals, matrix: Array) -> Array:
     """True where a source is as Gaussian as the search would leave noise, if there are two or more."""
     doubtful = np.ones(len(matrix), bool)
-    for length in dict.fromkeys([min(FIRST_LOOK, signals.samples), signals.samples]):
+    for length in dict.fromkeys(min(FIRST_LOOK * 8**look, signals.samples) for look in range(8)):
         evidence = length * _departure(_standard(signals, matrix[doubtful], length))
         doubtful[doubtful] = evidence < _by_chance(int(doubtful.sum()))
         if doubtful.sum() < 2:

@@ -8,9 +8,9 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
-from eigenshot.separation.blocks import spans, spread
+from eigenshot.separation.blocks import spread
 from eigenshot.separation.decomposition import Decomposition, orientation
-from eigenshot.separation.devices import example_on
+from eigenshot.separation.devices import example_on, on_host
 from eigenshot.separation.gaussianity import gaussian_sources
 from eigenshot.separation.hermitian import descending
 from eigenshot.separation.methods.auto import auto
@@ -18,8 +18,9 @@ from eigenshot.separation.methods.fastica import fastica
 from eigenshot.separation.methods.likelihood import likelihood
 from eigenshot.separation.methods.pursuit import pursuit
 from eigenshot.separation.methods.spectral import spectral
+from eigenshot.separation.products import combined
 from eigenshot.separation.signals import Signals, Unmixing, normalised
-from eigenshot.separation.threads import each, one_blas_thread
+from eigenshot.separation.threads import one_blas_thread
 
 METHODS: dict[str, Callable[..., Unmixing]] = {
     method.__name__: method for method in (auto, fastica, likelihood, pursuit, spectral)
@@ -58,12 +59,15 @@ def independent_components(
             f"too few samples, {signals.samples}, or too many sources, {count}: "
             f"give an n_components of at most {min(signals.samples // FEWEST_SAMPLES_A_SOURCE, MOST_SOURCES)}"
         )
-    found = METHODS[method](signals.beside(example_on(device)), np.random.default_rng(seed), **settings)
+    signals = signals.beside(example_on(device))
+    found = METHODS[method](signals, np.random.default_rng(seed), **settings)
     unresolved = (
         gaussian_sources(signals, signals.normalised(found.matrix))
         if found.unresolved is None
         else found.unresolved
     )
+    # A copy on a device serves again for the sources, unless its precision is lower.
+    rows = signals.on_device if not spatial and signals.values.dtype == weights.dtype else None
     del signals
 
     matrix = found.matrix if whitener is None else np.linalg.inv(found.matrix @ whitener).T
@@ -75,8 +79,7 @@ def independent_components(
     signs, variances = orientation(mixed), np.vecdot(mixed, mixed).real.astype(float)
     order = np.lexsort((-variances, unresolved))
     matrix = (matrix / signs[:, None])[order].astype(components.dtype)
-    sources = np.empty((count, len(weights)), components.dtype)
-    each(lambda piece: np.matmul(matrix, weights[piece].T, out=sources[:, piece]), spans(len(weights), count))
+    sources = on_host(combined(matrix, weights.T if rows is None else rows))
     errors = None
     if found.leak_variance is not None and not spatial:
         errors = _errors(

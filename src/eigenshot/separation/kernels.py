@@ -10,7 +10,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.separation.blocks import Blocks, Held
-from eigenshot.separation.devices import Tensor, conjugate, namespace, on_host
+from eigenshot.separation.devices import Tensor, beside, conjugate, namespace, on_host
 from eigenshot.separation.moments import moments_of
 from eigenshot.separation.products import Turned, mix, mixed, weigh, weighed
 from eigenshot.separation.streams import Tally
@@ -21,7 +21,8 @@ class Centred:
     """The data minus its mean, as a matrix M whose rows are the samples if `wide`, and else the features.
 
     With the short side first, M·Mᴴ is the Gram matrix of wide data and the covariance sum of tall data, so one
-    set of kernels serves both. Streamed data without that matrix has the features first: its samples come in slabs.
+    set of kernels serves both. Without that matrix, streamed data has the features first, as its samples come in
+    slabs, and data on a device has the samples first, which saves a copy.
 
     Attributes:
         variance: Of each feature.
@@ -47,7 +48,7 @@ class Centred:
         if not double and not 1e-20 < variance.max() < 1e20:  # products would leave float32's range
             return cls.of(blocks, gram=gram, double=True, sketches=sketches)
         check_variation(blocks, variance)
-        wide = blocks.wide and (gram or isinstance(blocks, Held))
+        wide = blocks.wide if gram else isinstance(blocks, Held) and (blocks.wide or not blocks.on_host)
         mean = found.mean.astype(dtype, copy=False)
         if sketch is not None:
             sketch = _without_mean(on_host(sketch), blocks.samples * (probes @ mean), mean)
@@ -67,7 +68,7 @@ class Centred:
         """Whether products of the uncentred data still resolve its variation. That saves a copy."""
         return bool(abs(self.mean).max() < 100 * np.sqrt(self.variance.mean()))
 
-    def project(self, vectors: Array) -> Array:
+    def project(self, vectors: Array) -> Tensor:
         """Vᴴ·M, for columns V as long as M's."""
         filters = vectors.conj().T.astype(self.dtype)
         if not self.wide:
@@ -80,12 +81,13 @@ class Centred:
         """filters·M and filters·M·Mᴴ, in one pass. With `step`, of every so many blocks of data that is held."""
         blocks, mean, dtype = self.blocks, self.mean, self.dtype
         if isinstance(blocks, Held):
-            xp, plain = namespace(blocks.matrix), self.wide and self.small_offset
-            turned = Turned.of(blocks, None if plain else mean, dtype)
-            if not plain:
-                return turned.there_and_back(filters, step)
-            there, back = turned.there_and_back(filters - xp.mean(filters, axis=1, keepdims=True), step)
-            return there, back - xp.mean(back, axis=1, keepdims=True)
+            xp, plain = namespace(filters), self.wide and self.small_offset
+            turned = Turned.of(blocks, None if plain else mean, dtype, self.wide)
+            there, back = turned.there_and_back(
+                filters - xp.mean(filters, axis=1, keepdims=True) if plain else filters, step
+            )
+            back = beside(back, filters)
+            return there, back - xp.mean(back, axis=1, keepdims=True) if plain else back
 
         filters, origin = on_host(filters), None if self.small_offset else mean
         offsets = filters @ mean if origin is None else None

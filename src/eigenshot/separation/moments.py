@@ -63,6 +63,10 @@ def moments_of(
 
 
 def _of_tile(tile: Held, dtype: np.dtype, *, wide: bool | None, gram: bool) -> Moments:
+    if not gram and not tile.on_host and dtype == tile.precision and dtype.kind == "f":
+        xp = namespace(tile.matrix)  # a device's own reductions are stable, and need no centred copy
+        mean, variance = (on_host(reduction(tile.matrix, axis=0)) for reduction in (xp.mean, xp.var))
+        return Moments(tile.samples, mean, variance * tile.samples, None)
     origin = _typical_sample(tile).astype(dtype)
     turned = Turned.of(tile, origin, dtype, wide)
     xp, (short, long) = namespace(tile.matrix), turned.shape
@@ -80,7 +84,7 @@ def _of_tile(tile: Held, dtype: np.dtype, *, wide: bool | None, gram: bool) -> M
         squares = xp.linalg.diagonal(product) if gram else xp.astype(power(block, 1), block.dtype)
         return xp.concat([xp.stack([block @ ones[: block.shape[1]], squares]), product])
 
-    summed = on_host(total(kernel, pieces))
+    summed = on_host(total(kernel, pieces, on=tile.matrix))
     (sums, squares), products = (on_host(by_feature), summed) if turned.wide else (summed[:2], summed[2:])
     shift = sums / tile.samples
     if gram and turned.wide:

@@ -7,9 +7,19 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.separation import eigen
-from eigenshot.separation.blocks import Blocks, Held, spans
+from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, Held, spans
 from eigenshot.separation.counting import FEWEST_FOR_A_BULK, count_sources, numerical_rank, white_edge
 from eigenshot.separation.decomposition import Decomposition, orientation
+from eigenshot.separation.devices import (
+    Tensor,
+    beside,
+    block_size,
+    conjugate,
+    dtype_of,
+    empty_beside,
+    namespace,
+    on_host,
+)
 from eigenshot.separation.kernels import Centred
 from eigenshot.separation.threads import each, one_blas_thread, total
 
@@ -79,6 +89,7 @@ def decomposition_of(found: eigen.Spectrum, n_components: int | None) -> Decompo
         projection = centred.project(vectors)
     components, weights = _factors(centred, spectrum, vectors, projection)
     noise, leverage = _noise(centred, components, spectrum[:count])
+    components = on_host(components)
     if n_components is None and (blocks.wide or found.projection is not None) and floor:
         # A pixel that has a component to itself leaves no residual, yet no other pixel predicts it.
         unpredictable = noise + leverage**2 * centred.variance
@@ -105,28 +116,43 @@ def decomposition_of(found: eigen.Spectrum, n_components: int | None) -> Decompo
     )
 
 
-def _factors(centred: Centred, spectrum: Array, vectors: Array, projection: Array) -> tuple[Array, Array]:
+def _factors(centred: Centred, spectrum: Array, vectors: Array, projection: Tensor) -> tuple[Tensor, Array]:
     """Components of unit length and our sign, and their weights, from M ≈ V·projection."""
     if centred.wide:
-        lengths = np.sqrt(spectrum[: len(projection)] * (centred.blocks.samples - 1))
+        lengths = np.sqrt(spectrum[: projection.shape[0]] * (centred.blocks.samples - 1))
         lengths[numerical_rank(spectrum) :] = 0  # a direction in which nothing varies gets zeros
         signs = orientation(projection)
-        projection *= (signs / np.where(lengths, lengths, np.inf)).astype(projection.dtype)[:, None]
+        projection *= beside(
+            (signs / np.where(lengths, lengths, np.inf)).astype(centred.dtype)[:, None], projection
+        )
         return projection, vectors * (lengths * signs.conj())
-    signs = orientation(vectors.T)
+    signs, projection = orientation(vectors.T), on_host(projection)
     projection *= signs.conj().astype(projection.dtype)[:, None]
     return (vectors * signs).T, projection.T
 
 
-def _noise(centred: Centred, components: Array, variances: Array) -> tuple[Array, Array]:
+def _noise(centred: Centred, components: Tensor, variances: Array) -> tuple[Array, Array]:
     """Each feature's noise variance, and the share of its noise that the components soak up."""
-    samples, count = centred.blocks.samples, len(components)
-    summing = np.stack([variances, np.ones(count)]).astype(centred.variance.dtype)
-    pieces = spans(components.shape[1], count)
-    explained, leverage = np.hstack(each(lambda piece: summing @ abs(components[:, piece]) ** 2, pieces))
-    freedom = (1 - leverage) * (1 - count / (samples - 1))
-    left = (centred.variance - explained).clip(0)
-    return np.divide(left, freedom, out=np.zeros_like(left), where=freedom > 1e-6), leverage
+    (count, features), xp, real = (
+        components.shape,
+        namespace(components),
+        np.finfo(dtype_of(components)).dtype,
+    )
+    summing = beside(np.stack([variances, np.ones(count)]).astype(real), components)
+    variance = beside(centred.variance.astype(real, copy=False), components)
+    found = empty_beside(components, (2, features), real)
+
+    def kernel(piece: slice) -> None:
+        block = components[:, piece]
+        sums = summing @ xp.real(block * conjugate(block))
+        freedom = (1 - sums[1, :]) * (1 - count / (centred.blocks.samples - 1))
+        left = variance[piece] - sums[0, :]
+        found[0, piece] = abs(left) / xp.where((freedom > 1e-6) & (left > 0), freedom, xp.inf)
+        found[1, piece] = sums[1, :]
+
+    each(kernel, spans(features, count, block_size(components, BLOCK_SIZE)), on=components)
+    noise, leverage = on_host(found)
+    return noise, leverage
 
 
 def _without_noisy_pixels(components: Array, variances: Array, unpredictable: Array, samples: int) -> int:

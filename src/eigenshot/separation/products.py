@@ -10,11 +10,20 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, Held, spans
-from eigenshot.separation.devices import Tensor, beside, cast, conjugate, dtype_of, namespace, on_host
+from eigenshot.separation.devices import (
+    Tensor,
+    beside,
+    block_size,
+    cast,
+    conjugate,
+    dtype_of,
+    empty_beside,
+    namespace,
+    on_host,
+)
 from eigenshot.separation.threads import each, total
 
 DEEP_BLOCK = 4 * BLOCK_SIZE  # for products that are summed, whose every block costs an addition
-DEVICE_BLOCK = 2**28  # numbers: an accelerator wants few, large blocks
 SMALL_PRODUCT = 990_000  # multiplications: up to a million, OpenBLAS on AVX-512 does not copy its operands
 NARROWEST_BLOCK = 256  # columns: below it, the calls cost more than that saves
 
@@ -41,7 +50,9 @@ class Turned:
         return shape if self.wide else shape[::-1]
 
     def pieces(self, size: int = BLOCK_SIZE) -> list[slice]:
-        return spans(self.shape[1], self.shape[0], size if self.tile.on_host else DEVICE_BLOCK)
+        if self.origin is None and not self.tile.on_host and self.dtype == self.tile.precision:
+            return [slice(0, self.shape[1])]  # nothing is copied
+        return spans(self.shape[1], self.shape[0], block_size(self.tile.matrix, size))
 
     def block(self, piece: slice) -> Tensor:
         """Those columns of T. They last until this thread asks for the next."""
@@ -67,8 +78,7 @@ class Turned:
         return beside(values, self.tile.matrix)
 
     def empty(self, *shape: int) -> Tensor:
-        example = self.operand(np.empty(0))
-        return namespace(example).empty(shape, dtype=example.dtype, device=example.device)
+        return empty_beside(self.tile.matrix, shape, self.dtype)
 
     def along(self, filters: Tensor) -> Tensor:
         """filters·T"""
@@ -77,16 +87,22 @@ class Turned:
             self.pieces(BLOCK_SIZE if self.shape[0] < 256 else DEEP_BLOCK),
         )
         out, size = self.empty(filters.shape[0], self.shape[1]), filters.shape[0] * self.shape[0]
-        if self.wide and self.origin is None and 0 < size * NARROWEST_BLOCK <= SMALL_PRODUCT:
+        if (
+            self.tile.on_host
+            and self.wide
+            and self.origin is None
+            and 0 < size * NARROWEST_BLOCK <= SMALL_PRODUCT
+        ):
             pieces = max(pieces, self.pieces(SMALL_PRODUCT // filters.shape[0]), key=len)
-        each(lambda piece: _multiply(filters, self.block(piece), out, piece), pieces)
+        each(lambda piece: _multiply(filters, self.block(piece), out, piece), pieces, on=out)
         return out
 
     def across(self, filters: Tensor) -> Tensor:
         """filters·Tᵀ"""
         filters = self.operand(filters)
         return cast(
-            total(lambda piece: self.block(piece) @ filters[:, piece].T, self.pieces(DEEP_BLOCK)), self.dtype
+            total(lambda piece: self.block(piece) @ filters[:, piece].T, self.pieces(DEEP_BLOCK), on=filters),
+            self.dtype,
         ).T
 
     def there_and_back(self, filters: Tensor, step: int = 1) -> tuple[Tensor, Tensor]:
@@ -99,7 +115,7 @@ class Turned:
             return conjugate(block) @ out[:, piece].T
 
         pieces = self.pieces(DEEP_BLOCK) if step == 1 else self.pieces()[::step]
-        return out, cast(total(kernel, pieces), self.dtype).T
+        return out, cast(total(kernel, pieces, on=out), self.dtype).T
 
 
 def _multiply(filters: Tensor, block: Tensor, out: Tensor, piece: slice) -> None:
@@ -119,12 +135,10 @@ def weigh(tile: Turned, filters: Tensor) -> Tensor:
     return tile.across(filters) if tile.wide else tile.along(filters)
 
 
-def mixed(blocks: Blocks, filters: Array, origin: Array | None = None) -> Array:
-    """filters·(data − origin), in one pass."""
+def mixed(blocks: Blocks, filters: Array, origin: Array | None = None) -> Tensor:
+    """filters·(data − origin), in one pass. It stays on the data's device."""
     dtype = _working_type(blocks, filters, origin)
-    return on_host(
-        blocks.sweep(lambda tile, rows: (mix(Turned.of(tile, origin, dtype), filters[:, rows]),))[0]
-    )
+    return blocks.sweep(lambda tile, rows: (mix(Turned.of(tile, origin, dtype), filters[:, rows]),))[0]
 
 
 def weighed(blocks: Blocks, filters: Array, origin: Array | None = None) -> Array:
@@ -141,12 +155,12 @@ def _working_type(blocks: Blocks, filters: Array, origin: Array | None) -> np.dt
 def inner(first: Tensor, second: Tensor) -> Array:
     """first·secondᴴ for a few long rows, in double precision."""
     double = np.result_type(dtype_of(first), float)
-    size = BLOCK_SIZE if isinstance(first, np.ndarray) else DEVICE_BLOCK
+    size = block_size(first, BLOCK_SIZE)
 
     def kernel(piece: slice) -> Tensor:
         return cast(first[:, piece], double) @ conjugate(cast(second[:, piece], double)).T
 
-    return on_host(total(kernel, spans(first.shape[1], first.shape[0], size)))
+    return on_host(total(kernel, spans(first.shape[1], first.shape[0], size), on=first))
 
 
 def combined(mixes: Array, rows: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.separation.blocks import spans
-from eigenshot.separation.devices import Tensor, beside, on_host
-from eigenshot.separation.products import DEVICE_BLOCK
+from eigenshot.separation.devices import Tensor, beside, block_size, on_host
+from eigenshot.separation.products import combined
 from eigenshot.separation.threads import total
 
 PASS_BLOCK = 2**17  # numbers: a pass holds several arrays of this size in the cache
@@ -65,7 +65,7 @@ class Signals:
         return Signals(self.values.take(chosen, axis=1), self.noise)
 
     def sources(self, unmixing: Array) -> Array:
-        return np.asarray(unmixing.astype(self.values.dtype) @ self.values)
+        return on_host(combined(unmixing, self.values if self.on_device is None else self.on_device))
 
     def normalised(self, unmixing: Array) -> Array:
         """Scaled so that each source has variance 1."""
@@ -73,17 +73,18 @@ class Signals:
 
     def average(self, unmixing: Array, statistic: Callable[[Tensor, Tensor], Tensor]) -> Array:
         """One pass: `statistic` sums over a block, given its sources, which it may overwrite, and its signals."""
-        values, size = (
-            (self.values, PASS_BLOCK) if self.on_device is None else (self.on_device, DEVICE_BLOCK // 8)
-        )
+        values = self.values if self.on_device is None else self.on_device
         matrix = beside(unmixing.astype(self.values.dtype), values)
 
         def kernel(piece: slice) -> Tensor:
             block = values[:, piece]
             return statistic(matrix @ block, block)
 
-        pieces = spans(self.samples, self.count, size)
-        return on_host(kernel(pieces[0]) if len(pieces) == 1 else total(kernel, pieces)) / self.samples
+        pieces = spans(self.samples, self.count, block_size(values, PASS_BLOCK))
+        return (
+            on_host(kernel(pieces[0]) if len(pieces) == 1 else total(kernel, pieces, on=values))
+            / self.samples
+        )
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from eigenshot.separation.devices import Tensor, cast, dtype_of
+from eigenshot.separation.devices import Tensor, cast, dtype_of, is_foreign
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -72,13 +72,13 @@ def alone() -> Iterator[None]:
         _sharing.reset(token)
 
 
-def each(kernel: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    """The kernel's result for every item, in order."""
-    shares = _share_out(lambda share: [kernel(item) for item in share], items)
+def each(kernel: Callable[[Item], Outcome], items: Sequence[Item], on: Tensor = None) -> list[Outcome]:
+    """The kernel's result for every item, in order. Work `on` a device's array stays in this thread and its stream."""
+    shares = _share_out(lambda share: [kernel(item) for item in share], items, on)
     return [outcome for share in shares for outcome in share]
 
 
-def total(kernel: Callable[[Item], Tensor], items: Sequence[Item]) -> Tensor:
+def total(kernel: Callable[[Item], Tensor], items: Sequence[Item], on: Tensor = None) -> Tensor:
     """The sum of the kernel's results, in double precision."""
 
     def accumulate(share: Sequence[Item]) -> Tensor:
@@ -89,14 +89,14 @@ def total(kernel: Callable[[Item], Tensor], items: Sequence[Item]) -> Tensor:
             running += kernel(item)
         return running
 
-    first, *others = _share_out(accumulate, items)
+    first, *others = _share_out(accumulate, items, on)
     return sum(others, first)
 
 
-def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item], on: Tensor) -> list[Outcome]:
     """Fixed shares, not a queue, so that sums add up in the same order on every run."""
     count = min(workers(), len(items))
-    if count <= 1 or _sharing.get():
+    if count <= 1 or _sharing.get() or is_foreign(on):
         return [work(items)]
     own, *others = (items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count))
     token = _sharing.set(True)
