@@ -60,6 +60,8 @@ def device_of(blocks: Blocks) -> Any:
 
 def as_array(data: Any, name: str) -> Any:
     """An array of numbers. One that is stored or on a device stays there."""
+    if type(data) is np.ndarray and data.dtype.kind in "biufc":
+        return data
     if is_foreign(data) or (is_stored(data) and np.dtype(data.dtype).kind in "biufc"):
         return data
     return as_numbers(data, name)

@@ -41,7 +41,7 @@ class Centred:
     def of(cls, blocks: Blocks, *, gram: bool, double: bool = False, sketches: int = 0) -> Centred:
         """Take each feature's mean and variance, and M·Mᴴ or a sketch if asked, in one pass."""
         dtype = np.result_type(blocks.precision, np.float64 if double else np.float32)
-        probes = random_block(sketches, blocks.features, dtype)
+        probes = random_block(sketches, blocks.features, dtype) if sketches else np.empty(0)
         also = (lambda tile: _through(Turned.of(tile, None, dtype), probes, None)[1]) if sketches else None
         found, sketch = moments_of(blocks, dtype, gram=gram, also=also)
         variance = found.squares / (blocks.samples - 1)

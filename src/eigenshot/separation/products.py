@@ -165,6 +165,8 @@ def inner(first: Tensor, second: Tensor) -> Array:
 
 def combined(mixes: Array, rows: Tensor) -> Tensor:
     """mixes·rows for a few long rows."""
+    if isinstance(rows, np.ndarray) and rows.size <= BLOCK_SIZE:
+        return mixes.astype(rows.dtype) @ rows
     return Turned.of(Held(rows, sample_shape=(rows.shape[1],)), None, dtype_of(rows), wide=True).along(mixes)
 
 

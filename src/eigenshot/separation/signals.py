@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Signals:
     def is_complex(self) -> bool:
         return self.values.dtype.kind == "c"
 
-    @property
+    @cached_property
     def covariance(self) -> Array:
         return np.asarray(np.eye(self.count) + self.noise)
 
@@ -109,6 +110,9 @@ def normalised(unmixing: Array, covariance: Array) -> Array:
 
 def orthonormal(matrix: Array) -> Array:
     """The nearest matrix with orthonormal rows."""
+    energies, axes = np.linalg.eigh(matrix @ matrix.conj().T)
+    if energies[0] > 1e-8 * energies[-1]:  # else squaring has cost too many digits
+        return np.asarray(axes / np.sqrt(energies) @ (axes.conj().T @ matrix))
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return np.asarray(left @ right)
 

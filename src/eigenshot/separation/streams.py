@@ -146,7 +146,7 @@ def is_dask(array: object) -> bool:
 
 def is_stored(array: object) -> bool:
     """Whether reading this array takes memory: it is a memory map, or belongs to h5py, Zarr or Dask."""
-    return hasattr(type(array), "chunks") or _mapping(array) is not None
+    return _mapping(array) is not None if isinstance(array, np.ndarray) else hasattr(type(array), "chunks")
 
 
 def chunk_shape(array: Any) -> tuple[int, ...]:

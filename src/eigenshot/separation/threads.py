@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from threading import Lock
@@ -18,20 +18,20 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _lock = Lock()
-_limit = ExitStack()
+_before: list[int] = []  # each library's own number of threads
 _holders = 0
 _sharing = ContextVar("sharing", default=False)  # a kernel must not wait for the pool that runs it
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @cache
 def workers() -> int:
     """As many as BLAS would use, so that OMP_NUM_THREADS and CPU affinity bind us too."""
-    return max((int(library["num_threads"]) for library in _blas().info()), default=os.cpu_count() or 1)
+    return max((int(library.num_threads) for library in _blas()), default=os.cpu_count() or 1)
 
 
 @cache
@@ -50,7 +50,9 @@ def one_blas_thread() -> Iterator[None]:
     with _lock:
         if not _holders:
             workers()  # counted before the limit hides it
-            _limit.enter_context(_blas().limit(limits=1))
+            _before[:] = [library.num_threads for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
         _holders += 1
     try:
         yield
@@ -58,7 +60,8 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _holders -= 1
             if not _holders:
-                _limit.close()
+                for library, threads in zip(_blas(), _before, strict=True):
+                    library.set_num_threads(threads)
 
 
 @contextmanager
@@ -74,6 +77,8 @@ def alone() -> Iterator[None]:
 
 def each(kernel: Callable[[Item], Outcome], items: Sequence[Item], on: Tensor = None) -> list[Outcome]:
     """The kernel's result for every item, in order. Work `on` a device's array stays in this thread and its stream."""
+    if len(items) == 1:
+        return [kernel(items[0])]
     shares = _share_out(lambda share: [kernel(item) for item in share], items, on)
     return [outcome for share in shares for outcome in share]
 

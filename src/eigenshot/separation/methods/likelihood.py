@@ -16,6 +16,7 @@ from eigenshot.separation.signals import Signals, Unmixing
 
 Prior: TypeAlias = str | Callable[[Array], Array] | None
 
+REFIT = 0.02  # the largest leak that a step takes out
 FIT_SAMPLES = (5000, 16_000)  # the least and the most that a density is fitted to
 
 
@@ -43,33 +44,41 @@ def likelihood(
     score = PRIORS[prior] if isinstance(prior, str) else prior
     start = _start(signals.thinned(max(400 * signals.count, 2000)), rng)
     few = signals.thinned(
-        FIT_SAMPLES[0] if signals.is_complex else int(np.clip(signals.samples // 8, *FIT_SAMPLES))
+        FIT_SAMPLES[0] if signals.is_complex else sorted([signals.samples // 8, *FIT_SAMPLES])[1]
     )
     count, matrix, stride = signals.count, signals.normalised(start), Stride()
 
-    converged = False
+    converged, size = False, np.inf
     for _ in range(max(1, max_steps)):
-        sources = few.sources(matrix)
-        scores: Scores | ComplexScores
-        if signals.is_complex:
-            scores = ComplexScores.fitted(sources)
-            curvature = Curvature.of(
-                np.outer(scores.slope, np.ones(count)), np.outer(scores.twist, scores.pseudo.conj())
-            )
-        else:
-            scores = prior_scores(sources, score) if score else fitted_scores(sources)
-            curvature = Curvature.of(np.outer(scores.slope, np.ones(count)))
-        gradient = _gradient(signals, matrix, scores)
-        step = curvature.solve(gradient)
+        if size > REFIT:  # a smaller step has left the densities as they were
+            scores, curvature = _fitted(few, matrix, score)
+            leaks = curvature.leak_variance(count, signals.samples, None)
+        step = curvature.solve(_gradient(signals, matrix, scores))
         matrix = signals.normalised(matrix - stride(step) @ matrix)
+        squares = abs(step) ** 2
+        size = squares.max() ** 0.5
         # The sharpest sources' errors are tiny, and not worth many more passes to reach.
-        variance = np.maximum(curvature.leak_variance(count, signals.samples, None), 0.1 / signals.samples)
-        if converged := float(np.mean(abs(step) ** 2 / variance)) <= tolerance**2:
+        if (
+            converged := (squares / np.maximum(leaks, 0.1 / signals.samples)).sum()
+            <= (count * tolerance) ** 2
+        ):
             break
-    power = scores.power if isinstance(scores, Scores) and score else None
-    return Unmixing(
-        matrix, bool(converged), leak_variance=curvature.leak_variance(count, signals.samples, power)
-    )
+    if isinstance(scores, Scores) and score:
+        leaks = curvature.leak_variance(count, signals.samples, scores.power)
+    return Unmixing(matrix, bool(converged), leak_variance=leaks)
+
+
+def _fitted(
+    signals: Signals, matrix: Array, score: Callable[[Array], Array] | None
+) -> tuple[Scores | ComplexScores, Curvature]:
+    sources, count = signals.sources(matrix), len(matrix)
+    if signals.is_complex:
+        found = ComplexScores.fitted(sources)
+        return found, Curvature.of(
+            found.slope[:, None].repeat(count, 1), np.outer(found.twist, found.pseudo.conj())
+        )
+    scores = prior_scores(sources, score) if score else fitted_scores(sources)
+    return scores, Curvature.of(scores.slope[:, None].repeat(count, 1))
 
 
 def _start(signals: Signals, rng: np.random.Generator) -> Array:
@@ -78,7 +87,8 @@ def _start(signals: Signals, rng: np.random.Generator) -> Array:
     if signals.is_complex:
         return matrix
     squares = np.minimum(signals.sources(matrix) ** 2, 50)
-    joint = np.cov(squares) / np.outer(squares.mean(axis=1), squares.mean(axis=1))
+    squares /= squares.mean(axis=1, keepdims=True)
+    joint = squares @ squares.T / signals.samples - 1
     own = np.diag(joint) - 2
     gains = np.triu(abs(own + own[:, None] + 6 * joint) / 2 - 1.3 * (abs(own) + abs(own[:, None])), 1)
     while gains.max() > 20 / np.sqrt(signals.samples):
