@@ -93,7 +93,9 @@ def continued(new: Decomposition, old: Decomposition | None) -> tuple[Decomposit
     if old is None or not count or not len(old.variances) or old.mean.shape != new.mean.shape:
         return new, np.arange(count)
     ours, theirs = (each.components.reshape(len(each.variances), -1) for each in (new, old))
-    cosines = (theirs @ ours.T) / np.sqrt(np.outer(np.vecdot(theirs, theirs), np.vecdot(ours, ours)) + 1e-30)
+    cosines = total(lambda piece: theirs[:, piece] @ ours[:, piece].T, spans(ours.shape[1], count))
+    if new.method != "pca":  # whose components have length 1
+        cosines /= np.sqrt(np.outer(np.vecdot(theirs, theirs), np.vecdot(ours, ours)) + 1e-30)
     from scipy.optimize import linear_sum_assignment  # slow to import, and a batch run never gets here
 
     before, now = linear_sum_assignment(abs(cosines), maximize=True)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
@@ -86,7 +85,7 @@ def _check_usable(names: Array, reasons: Array) -> None:
 
 def _images(
     feed: Feed, darkroom: Darkroom, ruler: Ruler, blank: Array, used: Array
-) -> tuple[Blocks, pd.DataFrame]:
+) -> tuple[Blocks, dict[str, Array]]:
     """The images and their measures. Images that don't fit in memory are developed again in each later pass."""
     resources = feed.stream.resources.less(darkroom.nbytes)
     stream = (
@@ -105,7 +104,8 @@ def _images(
         return ([ruler.measure(*slab, darkroom)],)
 
     slabs = stream.using(resources.less(size * held)).slabs()
-    measured: pd.DataFrame = pd.concat(stream.sweep(kernel, slabs)[0], ignore_index=True)
+    (parts,) = stream.sweep(kernel, slabs)
+    measured = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if held:
         return blocks_of(images, used, resources.less(size)), measured
     lazy = stream.then(lambda slab, _: ruler.binned(slab[0]))

@@ -33,7 +33,7 @@ from eigenshot.workflow.options import COUNT, RESOURCES, Options, stated
 from eigenshot.workflow.recipe import recorded
 from eigenshot.workflow.selection import picks
 from eigenshot.workflow.sources import from_arrays, plan_of, with_table
-from eigenshot.workflow.tabulating import Ruler
+from eigenshot.workflow.tabulating import Ruler, logged_as
 from eigenshot.workflow.window import Entry, Window
 
 CONTEXT = 7  # earlier shots that a new one is screened against
@@ -165,8 +165,11 @@ class Live:
         assert self._run and self._run.darkroom and self._images is not None and self._sums
         darkroom, ruler = self._run.darkroom, Ruler(self.options, exposures.shape[1:], self._whole)
         images, opaque = darkroom.develop(exposures)
-        logged, measured = pd.DataFrame([parameters], index=[0]), ruler.measure(images, opaque, darkroom)
-        (self._rows[slot],) = ruler.run(np.array([name]), logged, np.array([""]), measured, darkroom).rows()
+        measured = {
+            column: float(values[0]) for column, values in ruler.measure(images, opaque, darkroom).items()
+        }
+        logged = {logged_as(column, measured): value for column, value in parameters.items()}
+        self._rows[slot] = {"file": name, **logged, "set_aside": "", **measured}
         self._images[slot] = ruler.binned(images[0])
         self._sums.include(slot)
 

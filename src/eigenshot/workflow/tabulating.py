@@ -1,5 +1,7 @@
 """From finished images to the table of shots, in the user's regions, binning and units."""
 
+from collections.abc import Container, Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,11 @@ from eigenshot.reading.plan import region_of
 from eigenshot.reading.stacks import cropped
 from eigenshot.workflow.options import Options
 from eigenshot.workflow.sources import cropping
+
+
+def logged_as(parameter: str, measured: Container[str]) -> str:
+    """A parameter that is named like one of our own columns gives way."""
+    return f"{parameter}_logged" if parameter in ("file", "set_aside") or parameter in measured else parameter
 
 
 class Ruler:
@@ -41,28 +48,28 @@ class Ruler:
     def binned(self, images: Array) -> Array:
         return binned(images, self._factor) if self._factor > 1 else images
 
-    def measure(self, images: Array, opaque: Array | None, darkroom: Darkroom) -> pd.DataFrame:
-        """A row for each of these unbinned images."""
+    def measure(self, images: Array, opaque: Array | None, darkroom: Darkroom) -> dict[str, Array]:
+        """Columns, with a value for each of these unbinned images."""
         found = measure(images, darkroom.atoms if darkroom.atoms.any() else darkroom.lit, self._regions)
         found["centre_row"] += self._corner[0]
         found["centre_column"] += self._corner[1]
         if atoms_per_density := darkroom.optics.atoms_per_density:
             found = {"atom_number": found["summed_density"] * atoms_per_density} | found
-        return pd.DataFrame(found if opaque is None else found | {"opaque_pixels": opaque})
+        return found if opaque is None else found | {"opaque_pixels": opaque.astype(float)}
 
     def run(
         self,
         names: Array,
         parameters: pd.DataFrame,
         reasons: Array,
-        measured: pd.DataFrame,
+        measured: Mapping[str, Array],
         darkroom: Darkroom,
     ) -> Run:
-        values = np.where((reasons == "")[:, None], measured.to_numpy(float), np.nan)
-        own = pd.DataFrame({"set_aside": reasons} | dict(zip(measured.columns, values.T, strict=True)))
-        parameters = parameters.rename(
-            columns=lambda name: f"{name}_logged" if name in ("file", *own) else name
+        own = pd.DataFrame(
+            {"set_aside": reasons}
+            | {name: np.where(reasons == "", v, np.nan) for name, v in measured.items()}
         )
+        parameters = parameters.rename(columns=lambda name: logged_as(name, measured))
         cloudless = "No cloud stands out from the background, so sums are over the whole image."
         return Run(
             table=pd.concat([pd.DataFrame({"file": names}), parameters, own], axis=1),
