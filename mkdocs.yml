@@ -25,6 +25,7 @@ nav:
       - live.md
       - figures.md
       - recordings.md
+      - scale.md
   - Methods and limits:
       - density.md
       - analysis.md

@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tifffile
-from harness import REAL_DATA, Row, peak_memory, python, timed
+from harness import REAL_DATA, Process, Row, python, timed
 
 import eigenshot as es
 
@@ -22,16 +22,11 @@ def simulated(folder, shots, side):
 def rows():
     yield Row("`eigenshot --help`", timed(lambda: python("-m", "eigenshot", "--help"))[0], "ms")
     with TemporaryDirectory() as scratch:
-        cases = {
-            f"{n} shots of {side}²": simulated(Path(scratch, str(n)), n, side)
-            for n, side in ((20, 128), (400, 512))
-        }
+        cases = {"400 shots of 512²": simulated(Path(scratch, "shots"), 400, 512)}
         if (REAL_DATA / "ring-tiff").is_dir():
             cases["46 real shots of 512²"] = REAL_DATA / "ring-tiff"
         for case, folder in cases.items():
-            ours = ("-m", "eigenshot", "analyze", folder, "-o", Path(scratch, "out"))
-            theirs = (Path(__file__).with_name("notebook.py"), folder, Path(scratch, "figure.png"))
-            yield Row(
-                case, timed(lambda: python(*ours))[0], "ms", "notebook", timed(lambda: python(*theirs), 2)[0]
-            )
-            yield Row(f"{case}, peak memory", peak_memory(*ours), "MB", "notebook", peak_memory(*theirs))
+            ours = Process(("-m", "eigenshot", "analyze", folder, "-o", Path(scratch, "out")))
+            theirs = Process((Path(__file__).with_name("notebook.py"), folder, Path(scratch, "figure.png")))
+            yield Row(case, timed(ours)[0], "ms", "notebook", timed(theirs, 2)[0])
+            yield Row(f"{case}, peak memory", ours.peak(), "MB", "notebook", theirs.peak())

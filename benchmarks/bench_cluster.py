@@ -51,7 +51,7 @@ def rows():
                     yield Row(f"{case}, error", error(result.variances), "", "the same", error(variances))
                 if error(variances) < 1e-4:
                     break
-            theirs, fitted = timed(lambda: IncrementalPCA(RANK, batch_size=100).fit(data), 1)
+            theirs, fitted = timed(lambda: IncrementalPCA(RANK, batch_size=50).fit(data), 1)
             yield Row(case, ours, "ms", "IncrementalPCA", theirs)
             yield Row(
                 f"{case}, error", error(result.variances), "", "the same", error(fitted.explained_variance_)

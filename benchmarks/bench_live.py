@@ -22,8 +22,18 @@ SHOTS, KILLS = int(os.environ.get("WATCHED_SHOTS", 5000)), 20
 
 
 class Watcher:
-    def __init__(self, folder):
-        words = [sys.executable, "-m", "eigenshot", "watch", folder, "-o", folder / "out", "--port", "0"]
+    def __init__(self, folder, output=None):
+        words = [
+            sys.executable,
+            "-m",
+            "eigenshot",
+            "watch",
+            folder,
+            "-o",
+            output or folder / "out",
+            "--port",
+            "0",
+        ]
         self.process = subprocess.Popen(words, stdout=subprocess.PIPE, text=True)
         self.address = self.process.stdout.readline().split()[5]
         threading.Thread(target=self.process.stdout.read, daemon=True).start()

@@ -17,7 +17,7 @@ from scipy.io import loadmat, savemat
 
 import eigenshot as es
 from eigenshot.workflow.options import Options
-from eigenshot.workflow.sources import read
+from eigenshot.workflow.sources import opened
 
 
 def write_hdf5(path, frame):
@@ -86,14 +86,14 @@ def rows():
             for path, frame in paths.items():
                 write(path, frame)
             theirs = timed(lambda: np.array([peer(path) for path in paths]))[0]
-            yield Row(name, timed(lambda: read(folder, Options()))[0], "ms", "loop", theirs)
+            yield Row(name, timed(lambda: opened(folder, Options()))[0], "ms", "loop", theirs)
     for name, (sample, peer) in SAMPLES.items() if REAL_DATA.exists() else ():
         with TemporaryDirectory() as folder:
             paths = [Path(folder, f"shot_{i}{Path(sample).suffix}") for i in range(180)]
             for path in paths:
                 shutil.copyfile(REAL_DATA / sample, path)
             theirs = timed(lambda: np.array([peer(path) for path in paths]))[0]
-            ours = timed(lambda: read(folder, Options(frames={"atoms": 0})))[0]
+            ours = timed(lambda: opened(folder, Options(frames={"atoms": 0})))[0]
             yield Row(f"{name}, 180 copies of a real file", ours, "ms", "loop", theirs)
     with TemporaryDirectory() as folder:
         for shot in range(2000):

@@ -5,10 +5,15 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 REAL_DATA = Path(os.environ.get("EIGENSHOT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+COMPARISON = "| Case | eigenshot | Peer | | Ratio |\n|---|--:|---|--:|--:|"
+SCALING = "| Call | Small | Usual | Ten times | Peer | Ratios |\n|---|--:|--:|--:|---|--:|"
 
 # Run in a small process of its own, because a child's peak starts at its parent's size.
 PEAK = (
@@ -26,11 +31,11 @@ class Row(NamedTuple):
 
     def __str__(self):
         def shown(value):
-            return f"{value:,.0f} {self.unit}" if value >= 1000 else f"{value:.3g} {self.unit}".strip()
+            return f"{rounded(value)} {self.unit}".strip()
 
         if self.theirs is None:
             return f"| {self.case} | {shown(self.ours)} | | | |"
-        ratio = f"{self.theirs / self.ours:.1f}" if self.ours else ""
+        ratio = rounded(self.theirs / self.ours, 2) if self.ours else ""
         return f"| {self.case} | {shown(self.ours)} | {self.peer} | {shown(self.theirs)} | {ratio} |"
 
 
@@ -60,6 +65,65 @@ def python(*words):
     ).stdout
 
 
-def peak_memory(*words):
-    """A Python process's peak resident memory in MB. Not on Windows."""
-    return int(python("-c", PEAK, sys.executable, *words)) / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+class Process(NamedTuple):
+    """A Python process with these arguments."""
+
+    words: tuple
+
+    def __call__(self):
+        return python(*self.words)
+
+    def peak(self):
+        """Its peak resident memory in MB. Not on Windows."""
+        return int(python("-c", PEAK, sys.executable, *self.words)) / (
+            1e6 if sys.platform == "darwin" else 1e6 / 1024
+        )
+
+
+class Case(NamedTuple):
+    name: str
+    call: Callable
+    peer: str = ""
+    theirs: Callable | None = None
+    peak: Callable | None = None
+
+    def measure(self, peers):
+        """Time, memory and the peer's time. `peers` remembers those that several cases share."""
+        if self.theirs and self.theirs not in peers:
+            peers[self.theirs] = best_time(self.theirs)
+        peak = self.peak or getattr(self.call, "peak", None)
+        return best_time(self.call), peak() if peak else allocated(self.call), peers.get(self.theirs)
+
+
+class Scaling(NamedTuple):
+    name: str
+    peer: str
+    sizes: list
+
+    def __str__(self):
+        ours = [f"{rounded(spent)} ms, {rounded(memory, 2)} MB" for spent, memory, _ in self.sizes]
+        ratios = ", ".join(rounded(theirs / spent, 2) for spent, _, theirs in self.sizes if theirs)
+        return "| " + " | ".join([f"`{self.name}`", *ours, self.peer, ratios]) + " |"
+
+
+def scaling(cases_of, sizes):
+    """A row for each of the cases that `cases_of(size, folder)` makes."""
+    rows = {}
+    for size in sizes:
+        with TemporaryDirectory() as scratch:
+            peers = {}
+            for case in cases_of(size, Path(scratch)):
+                rows.setdefault(case.name, Scaling(case.name, case.peer, [])).sizes.append(
+                    case.measure(peers)
+                )
+    return list(rows.values())
+
+
+def best_time(call):
+    """Of three runs, or of one if that takes over 5 s."""
+    first = timed(call, 1)[0]
+    return first if first > 5000 else min(first, timed(call, 2)[0])
+
+
+def rounded(value, digits=3):
+    return f"{value:,.0f}" if value >= 10 ** (digits - 1) else f"{value:.{digits}g}"
