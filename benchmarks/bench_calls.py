@@ -8,7 +8,6 @@
 | Seconds of 2 microphones | 4 | 20 | 200 |
 """
 
-
 import matplotlib.pyplot as plt
 import notebook
 import numpy as np

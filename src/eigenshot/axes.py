@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -21,3 +22,15 @@ class Axes:
     names: tuple[str, ...]
     positions: dict[str, list[Any]] = field(default_factory=dict)
     samples: pd.DataFrame | None = None
+
+    def arranged(self, data: Any) -> Any:
+        """Other data, with its axes in the order of these if it has the same names for them."""
+        if isinstance(data, Mapping) and not hasattr(data, "dims"):
+            return {role: self.arranged(array) for role, array in data.items()}
+        alike = hasattr(type(data), "dims") and set(self.names[1:]) <= set(data.dims)
+        return data.transpose(..., *self.names[1:]) if alike else data
+
+
+def is_labelled(data: object) -> bool:
+    """Whether this is a DataArray, without importing xarray."""
+    return hasattr(type(data), "dims") and hasattr(type(data), "variable")

@@ -124,3 +124,32 @@ def test_sizes_are_read_as_typed(text, size):
 def test_a_doubtful_size_is_refused(text):
     with pytest.raises(es.EigenshotError, match="such as 1GB"):
         es.pca(np.eye(4), memory=text)
+
+
+@pytest.mark.parametrize("rank", [35, 120])
+def test_many_sources_of_one_strength_are_not_taken_for_noise(rank):
+    rng = np.random.default_rng(0)
+    data = (
+        rng.normal(size=(2600, 2601)) + rng.normal(size=(2600, rank)) @ rng.normal(0, 0.2, (rank, 2601))
+    ).astype("f4")
+    assert len(es.pca(data).variances) == rank
+    assert len(es.pca(zarr.array(data[:1200]), memory="120MB").variances) == rank
+
+
+def test_few_varying_pixels_of_many_are_counted_as_in_a_short_run():
+    rng, data = np.random.default_rng(0), np.zeros((2600, 52, 52), np.float32)
+    data[:, :5, :6] = rng.normal(size=(2600, 5, 6)) + 3 * rng.normal(size=(2600, 1, 1))
+    assert len(es.pca(data).variances) == 1
+
+
+def test_a_map_in_fortran_order_is_read_rightly(tmp_path):
+    data = low_rank((90, 100, 120), 3)
+    assert_alike(es.pca(memory_map(tmp_path, np.asfortranarray(data)), memory="16MB"), es.pca(data))
+
+
+def test_dask_arrays_that_lack_values_or_a_shape_are_refused():
+    data = low_rank((60, 10, 12), 2)
+    with pytest.raises(es.EigenshotError, match="NaN or infinity in sample"):
+        es.pca(da.from_array(np.ma.masked_greater(data, data.max() - 1e-3), chunks=20))
+    with pytest.raises(es.EigenshotError, match="compute_chunk_sizes"):
+        es.pca((array := da.from_array(data))[array[:, 0, 0] > 0])

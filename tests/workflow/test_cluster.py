@@ -1,5 +1,8 @@
+import io
 import os
 import signal
+import subprocess
+import sys
 from functools import partial
 
 import dask.array as da
@@ -106,3 +109,31 @@ def test_a_scheduler_that_is_gone_is_named(monkeypatch):
     monkeypatch.setattr(cluster, "PATIENCE", 0.2)
     with pytest.raises(es.EigenshotError, match=f"{address} does not answer"):
         es.pca(np.eye(4), scheduler=address)
+
+
+def test_a_fresh_process_finds_the_scheduler(client, tmp_path, cloud):
+    np.save(tmp_path / "stack.npy", cloud.images)
+    words = [
+        "analyze",
+        tmp_path / "stack.npy",
+        "-o",
+        tmp_path / "out",
+        "--scheduler",
+        client.scheduler.address,
+    ]
+    assert subprocess.run([sys.executable, "-m", "eigenshot", *words], capture_output=True).stderr == b""
+    assert_alike(es.open(tmp_path / "out").pca, es.pca(cloud.images))
+
+
+def test_workers_see_what_the_caller_sees(client, tmp_path):
+    data = low_rank((60, 20, 30), 3)
+    np.save(tmp_path / "stack.npy", data)
+    mapped = np.load(tmp_path / "stack.npy", mmap_mode="r")
+    np.save(tmp_path / "other.npy", 2 * data)
+    (tmp_path / "other.npy").replace(tmp_path / "stack.npy")
+    with h5py.File(tmp_path / "stack.h5", "w") as unflushed, h5py.File(io.BytesIO(), "w") as fileless:
+        for array in (
+            mapped,
+            *(file.create_dataset("x", data=data, chunks=True) for file in (unflushed, fileless)),
+        ):
+            assert_alike(es.pca(array, scheduler=client), es.pca(data))

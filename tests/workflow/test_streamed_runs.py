@@ -147,5 +147,43 @@ def test_a_file_that_is_lost_between_passes_is_named(tmp_path, run):
 
 def test_a_file_that_must_be_read_whole_is_refused_if_too_large(tmp_path, run):
     np.savez(tmp_path / "run.npz", run.images)
-    with pytest.raises(es.EigenshotError, match=r"run\.npz would take 15 MB.*Zarr"):
+    with pytest.raises(es.EigenshotError, match=r"run\.npz would take 14\.7 MB.*Zarr"):
         es.load(tmp_path / "run.npz", memory="10MB")
+
+
+@pytest.mark.parametrize("memory", [None, "8MB"])
+def test_a_damaged_chunk_costs_only_its_own_shots(tmp_path, small_stacks_stay_stored, run, memory):
+    zarr.create_array(tmp_path / "run.zarr", data=run.images[:100], chunks=(2, 64, 128), zarr_format=2)
+    (tmp_path / "run.zarr" / "25.0.0").write_bytes(b"junk")
+    assert list(np.flatnonzero(~es.load(tmp_path / "run.zarr", memory=memory).run.used)) == [50, 51]
+
+
+@pytest.mark.filterwarnings("ignore:File may have been truncated")
+@pytest.mark.parametrize("name", sorted(WRITERS.keys() - {"stack.zarr"}))
+def test_a_stack_that_is_cut_short_is_refused(tmp_path, small_stacks_stay_stored, run, name):
+    WRITERS[name](path := tmp_path / name, run.images[:60])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(es.EigenshotError, match=f"{name} can't be read"):
+        es.load(path)
+
+
+def test_pages_may_differ_in_compression(tmp_path, small_stacks_stay_stored, run):
+    with tifffile.TiffWriter(tmp_path / "run.tif") as file:
+        for shot, image in enumerate(run.images[:30]):
+            file.write(image, metadata=None, compression="zlib" if shot % 2 else None)
+    np.testing.assert_array_equal(es.load(tmp_path / "run.tif", memory="2MB").images, run.images[:30])
+
+
+def test_a_file_that_the_notebook_has_open_is_read(tmp_path, small_stacks_stay_stored, run):
+    write_hdf5(tmp_path / "run.h5", run.images[:30])
+    with h5py.File(tmp_path / "run.h5"):
+        np.testing.assert_array_equal(es.load(tmp_path / "run.h5").images, run.images[:30])
+
+
+def test_components_that_outgrow_the_memory_are_left_out_with_a_caution():
+    rng = np.random.default_rng(0)
+    images = np.tensordot(rng.normal(size=(80, 20)), rng.normal(size=(20, 100, 100)), 1) + rng.normal(
+        size=(80, 100, 100)
+    )
+    analysis = es.analyze(zarr.array(images), memory="8MB")
+    assert len(analysis.labels) == 8 and "memory allows only 8 components" in analysis.run.notes[-1]

@@ -86,3 +86,33 @@ def test_every_kind_of_result_has_a_dataset(labelled, analysis):
     for name, result in results.items():
         np.testing.assert_array_equal(result.to_xarray()[name], getattr(result, name))
     assert results["phase"].to_xarray().attrs["visibility"] == results["phase"].visibility
+
+
+def test_arrays_are_matched_by_their_labels(frames):
+    dataset = xr.Dataset({role: (("shot", "y", "x"), stack[..., :48]) for role, stack in frames.items()})
+    dataset = dataset.assign_coords(shot=np.arange(12)).assign(power=("shot", np.arange(12.0)))
+    shots = es.load(dataset)
+    shuffled = {**dataset[["atoms", "dark"]], "probe": dataset["probe"].transpose("x", "shot", "y")[:, ::-1]}
+    np.testing.assert_array_equal(
+        es.load(shuffled, defringe=False).images, es.load(dataset, defringe=False).images
+    )
+    assert list(shots.table["power"]) == list(range(12))
+    images, analysis = shots.to_xarray()["images"], es.analyze(shots)
+    turned, result = images.transpose("x", "y", "shot"), es.pca(images)
+    np.testing.assert_allclose(result.project(turned), result.weights, atol=1e-4)
+    swapped = dataset.transpose("shot", "x", "y")
+    np.testing.assert_allclose(es.apply(analysis, swapped).weights, analysis.modes.weights, atol=1e-3)
+
+
+def test_every_verb_reads_a_grid_alike(labelled):
+    grid = xr.DataArray(labelled.values.reshape(4, 12, 40, 96), dims=("tof", "repeat", "y", "x"))
+    for data in (grid, grid.transpose("y", "x", "tof", "repeat")):
+        assert_alike(es.pca(data), es.pca(labelled.values))
+        np.testing.assert_array_equal(es.load(data).images, labelled)
+
+
+def test_the_datas_names_for_axes_win(labelled):
+    data = labelled.rename(run="time", y="component").assign_coords(time=np.arange(48) // 8)
+    assert es.calibrate(data, "time").to_xarray()["fraction"].dims == ("time",)
+    assert es.pca(data).to_xarray()["components"].dims == ("component_", "component", "x")
+    assert es.pca(labelled.stack(pixel=("y", "x"))).to_xarray()["mean"].dims == ("pixel",)

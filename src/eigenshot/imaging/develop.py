@@ -13,7 +13,8 @@ from eigenshot.imaging.masks import enlarged, find_atoms, lit_pixels, smeared_ed
 from eigenshot.imaging.optics import Optics
 from eigenshot.progress import announce
 from eigenshot.reading.counts import binned
-from eigenshot.separation.streams import Rows, Stream, Tally
+from eigenshot.separation.stored import Rows
+from eigenshot.separation.streams import Stream, Tally
 from eigenshot.separation.threads import each
 
 FAINT_FRINGE = 0.02  # rms optical density

@@ -12,7 +12,8 @@ from eigenshot.arrays import Array
 from eigenshot.imaging.exposure import COARSE_PIXELS, Exposures
 from eigenshot.imaging.screening import fingerprints, not_finite, screen, with_repeats
 from eigenshot.reading.stacks import Stacks
-from eigenshot.separation.streams import Rows, Stream, Tally
+from eigenshot.separation.stored import Rows
+from eigenshot.separation.streams import Stream, Tally
 
 EXAMPLES = 256  # shots, spread over the run, that tell what is usual in it
 MOST_STRAYS = 64  # further ones, which have atoms where those have none
@@ -21,11 +22,13 @@ STRAY = 2.0  # times as far above a pixel's median as any example gets
 
 @dataclass(frozen=True)
 class Survey:
-    """Attributes:
-    problems: Why a shot gives no image, or "".
-    reasons: Why it should be set aside, or "".
-    strayness: How far it gets beyond the examples, in any pixel.
-    coarse: All shots at low resolution, if they are few.
+    """An entry for each shot.
+
+    Attributes:
+        problems: Why it gives no image, or "".
+        reasons: Why it should be set aside, or "".
+        strayness: How far it gets beyond the examples, in any pixel.
+        coarse: All shots at low resolution, if they are few.
     """
 
     problems: Array

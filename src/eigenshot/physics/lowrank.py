@@ -91,7 +91,7 @@ class LowRank:
     def residuals(self, stack: Blocks) -> tuple[Array, float]:
         """What is left of a few shots, and the share of the noise's variance that it holds."""
         some = slice(None, None, step := -(-stack.samples // SHOTS_FOR_NOISE))
-        left = stack.every(step) - np.tensordot(self.scores[some], self.patterns, 1)
+        left = stack.every(step).gather() - np.tensordot(self.scores[some], self.patterns, 1)
         return left, max(0.05, 1 - float(np.mean(np.sum(self.scores[some] ** 2, axis=1))))
 
 

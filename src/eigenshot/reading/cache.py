@@ -24,7 +24,7 @@ class Cache:
     def __init__(
         self, reader: Callable[[Path], ArrayLike] | None, camera: str | None, resources: Resources
     ) -> None:
-        self._settings = reader, camera, resources
+        self._settings = reader, camera, Resources(resources.room)
         self._files: OrderedDict[tuple[Path, object], tuple[Contents, int]] = OrderedDict()
         self._bytes, self._lock = 0, Lock()
 

@@ -17,15 +17,17 @@ from eigenshot.reading.plan import Plan
 from eigenshot.reading.stacks import Stacks, cropped, read_stacks
 from eigenshot.separation.intake import as_array, as_numbers
 from eigenshot.separation.resources import Resources
-from eigenshot.separation.stored import chosen_from
-from eigenshot.separation.streams import Rows, Stream, as_rows, is_stored
+from eigenshot.separation.stored import Rows, as_rows, is_stored
+from eigenshot.separation.streams import Stream
 
 
 @dataclass(frozen=True)
 class Feed:
-    """Attributes:
-    shape: That of a frame, and `whole` that before cropping.
-    unread: Whether the frames take no memory yet.
+    """Shots with their names.
+
+    Attributes:
+        shape: That of a frame, and `whole` that before cropping.
+        unread: Whether the frames take no memory yet.
     """
 
     stream: Stream[Stacks]
@@ -130,6 +132,4 @@ class Feed:
 
     def select(self, chosen: Array) -> Feed:
         """The shots marked True."""
-        return replace(
-            self, stream=chosen_from(self.stream, np.flatnonzero(chosen)), names=self.names[chosen]
-        )
+        return replace(self, stream=self.stream.only(np.flatnonzero(chosen)), names=self.names[chosen])

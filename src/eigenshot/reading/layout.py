@@ -43,7 +43,10 @@ class Address:
             raise EigenshotError(f"{self.path.name} does not hold the same frames as the other files")
         if later and isinstance(image, Stored):
             return np.broadcast_to(image.dtype.type(0), image.shape[1:])[self.region]
-        return (image if self.page is None else image[self.page])[self.region]
+        try:
+            return (image if self.page is None else image[self.page])[self.region]
+        except Exception as error:  # from a stack that is read only now
+            raise EigenshotError(f"{self.path.name} can't be read: {error}") from error
 
 
 Shot: TypeAlias = dict[str, Address]  # by label, and later by role

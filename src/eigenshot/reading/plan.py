@@ -22,7 +22,7 @@ from eigenshot.reading.layout import Address, Read, Shot, arrange, labels_of, le
 from eigenshot.reading.name_parameters import parameters_in
 from eigenshot.reading.roles import guess_roles
 from eigenshot.separation.resources import Resources
-from eigenshot.separation.streams import chunk_shape
+from eigenshot.separation.stored import chunk_shape
 
 
 @dataclass(frozen=True)

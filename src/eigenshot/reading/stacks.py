@@ -16,8 +16,7 @@ from eigenshot.progress import announce
 from eigenshot.reading.contents import Contents
 from eigenshot.reading.layout import WHOLE_FRAME, Address, fetch, lead_of
 from eigenshot.reading.plan import Plan
-from eigenshot.separation.stored import Stored
-from eigenshot.separation.streams import WHOLE, Rows, as_rows, batches
+from eigenshot.separation.stored import WHOLE, Rows, Stored, as_rows, batches, chunk_shape
 from eigenshot.separation.threads import each
 
 
@@ -64,16 +63,17 @@ def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, rows: Row
     found, logged = zip(*each(read_shot, range(len(chosen))), strict=True)
     problems = np.array(found, object)
 
-    def read_pages(job: tuple[str, Stored, Array, Array]) -> None:
+    def read_batch(job: tuple[str, Stored, Array, Array]) -> None:
         role, stack, some, pages = job
         address = plan.shots[chosen[some[0]]][role]
-        try:
-            frames[role][as_rows(some)] = stack[as_rows(pages)][:, *address.region][:, *region]
-        except Exception as error:  # libraries answer a damaged file with every kind of exception
-            problems[some] = f"{address.path.name} can't be read: {error}"
+        for part, images in _readable_parts(stack, pages):
+            if isinstance(images, str):
+                problems[some[part]] = f"{address.path.name} can't be read: {images}"
+            else:
+                frames[role][as_rows(some[part])] = images[:, *address.region][:, *region]
 
     each(
-        read_pages,
+        read_batch,
         [job for place, some in unread.items() for job in _jobs(plan, chosen, place, np.sort(some))],
     )
     parameters = pd.DataFrame(list(logged))
@@ -91,6 +91,21 @@ def _jobs(
         np.array([plan.shots[index][role].page for index in chosen[rows]]),
     )
     return [(role, stack, rows[some], pages[some]) for some in batches(stack, pages)]
+
+
+def _readable_parts(stack: Stored, pages: Array) -> list[tuple[Array | slice, Array | str]]:
+    """The frames, or why they can't be read. A damaged chunk costs only its own."""
+
+    def attempt(pages: Array) -> Array | str:
+        try:
+            return stack[as_rows(pages)]
+        except Exception as error:  # libraries answer a damaged file with every kind of exception
+            return str(error)
+
+    if not isinstance(images := attempt(pages), str):
+        return [(WHOLE, images)]
+    chunks = pages // chunk_shape(stack)[0]
+    return [(chunks == chunk, attempt(pages[chunks == chunk])) for chunk in np.unique(chunks)]
 
 
 def _logged(contents: Contents, lead: Address, *, paged: bool) -> dict[str, object]:

@@ -20,7 +20,8 @@ from eigenshot.separation.devices import (
     on_host,
 )
 from eigenshot.separation.resources import Resources
-from eigenshot.separation.streams import WHOLE, Tally
+from eigenshot.separation.stored import WHOLE
+from eigenshot.separation.streams import Tally
 from eigenshot.separation.threads import each
 
 BLOCK_SIZE = 2**18  # numbers in a block: 1 MB of float32, which stays in a core's cache
@@ -99,8 +100,8 @@ class Blocks(ABC):
         )
 
     @abstractmethod
-    def every(self, step: int) -> Array:
-        """Every so many of the used samples."""
+    def every(self, step: int, stride: int = 1) -> Held:
+        """Every `step`-th of the used samples, with every `stride`-th feature."""
 
     def spread(self, values: Array) -> Array:
         """Values of the used samples, with rows of NaN put in for the others."""
@@ -145,8 +146,9 @@ class Held(Blocks):
     def sweep_across(self, kernel: Kernel) -> Tally:
         return kernel(self, slice(0, self.features))
 
-    def every(self, step: int) -> Array:
-        return on_host(self.read(slice(None, None, step))).reshape(-1, *self.sample_shape)
+    def every(self, step: int, stride: int = 1) -> Held:
+        some = self.read(slice(None, None, step), slice(None, None, stride))
+        return Held(some, sample_shape=self.sample_shape if stride == 1 else (some.shape[1],))
 
     def map_into(self, out: Array, function: Callable[..., Array], *alongside: Array) -> Tally:
         def kernel(piece: slice) -> None:

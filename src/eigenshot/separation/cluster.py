@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from functools import partial, reduce
 from typing import Any
@@ -10,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from eigenshot.errors import EigenshotError
-from eigenshot.separation.stored import portable
-from eigenshot.separation.streams import Rows, Stream, Tally, is_dask, is_stored, joined, part_of
+from eigenshot.separation.stored import Rows, is_dask, part_of, portable
+from eigenshot.separation.streams import Stream, Tally, joined
 from eigenshot.separation.threads import alone
 
 try:
@@ -54,30 +56,31 @@ def _parts(array: Any, slabs: Sequence[Rows]) -> list[Any]:
         chunks = array.rechunk({0: tuple(np.diff(edges).tolist())}).to_delayed().ravel()
         starting_at = dict(zip(edges, chunks, strict=False))
         return [starting_at[rows.start] for rows in slabs]  # type: ignore[union-attr]
-    if is_stored(array) and (stored := portable(array)) is not None:
+    if (stored := portable(array)) is not None:
         shared = _shared(stored)
         return [_task(part_of, shared, rows) for rows in slabs]
     return [_shared(part_of(array, rows)) for rows in slabs]
 
 
-def _summed(tallies: list[Any], scheduler: str | None) -> Tally:
+def _summed(tallies: list[Any], scheduler: Any) -> Tally:
     while len(tallies) > 1:
         tallies = [_task(_join, *tallies[start : start + FAN_IN]) for start in range(0, len(tallies), FAN_IN)]
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        if scheduler is None:  # on the caller's own client, or else on Dask's threads
-            return tallies[0].compute()  # type: ignore[no-any-return]
-        with _client(scheduler) as client:
-            return client.compute(tallies[0]).result()  # type: ignore[no-any-return]
+    # With no scheduler, Dask takes the caller's own client, or else its threads.
+    own = scheduler is None or hasattr(scheduler, "compute")
+    with warnings.catch_warnings(), nullcontext(scheduler) if own else _client(scheduler) as client:
+        warnings.filterwarnings("ignore", "Sending large graph")  # the vectors or probes must be in it
+        return tallies[0].compute(scheduler=client)  # type: ignore[no-any-return]
 
 
-def _client(address: str) -> Any:
+def _client(address: Any) -> Any:
     from distributed import Client
 
     try:
-        client: Any = Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise EigenshotError(f"scheduler {address} does not answer ({error}): check its address") from error
-    return client
+        return Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, TypeError, ValueError) as error:
+        raise EigenshotError(
+            f"scheduler {address} does not answer ({error}): give a client, or an address like tcp://host:8786"
+        ) from error
 
 
 def _shared(value: Any) -> Any:

@@ -83,8 +83,6 @@ def count_leading(values: Array, residuals: Array, total: float, short: int, lon
     The top of the noise is crowded. A source stands clear of the values below by more than their spacing and
     its own doubt, or lies far above them all. The last six values are never counted.
     """
-    if (rank := numerical_rank(values)) < len(values):
-        return min(rank, len(values) - 6), 0.0  # free of noise
     for count in range(len(values) - 6, 0, -1):
         value, noise = values[count - 1], values[count:]
         white = (total - values[:count].sum()) / (short - count) * white_edge(short - count, long)

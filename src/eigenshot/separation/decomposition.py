@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
-from eigenshot.axes import Axes
+from eigenshot.axes import Axes, is_labelled
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result
 from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, spans
 from eigenshot.separation.devices import Tensor, block_size, namespace, on_host
 from eigenshot.separation.intake import as_array, as_numbers, blocks_of
 from eigenshot.separation.products import weighed
+from eigenshot.separation.resources import Resources
 from eigenshot.separation.threads import each
 
 
@@ -70,16 +72,17 @@ class Decomposition(Result):
         """ICA separates reliably from about 10, and fails at 5."""
         return float(self.used.sum() / max(1, len(self.components)))
 
-    def project(self, new: ArrayLike) -> Array:
-        """The weights of new samples, `(samples, k)`, or of one sample, `(k,)`."""
-        samples, shape = as_array(new, "new"), self.mean.shape
+    def project(self, new: ArrayLike, *, memory: str | int | None = None) -> Array:
+        """The weights of new samples, `(samples, k)`, or of one sample, `(k,)`. `memory` is as in `pca`."""
+        data: Any = self.axes.arranged(new) if self.axes else new
+        samples, shape = as_array(data.data if is_labelled(data) else data, "new"), self.mean.shape
         if tuple(samples.shape) == shape:
             return self.project(as_numbers(samples, "new")[None])[0]  # type: ignore[no-any-return]
         if tuple(samples.shape[1:]) != shape:
             raise EigenshotError(
                 f"new has shape {tuple(samples.shape)}: give samples of shape {shape}, as in the fit"
             )
-        return self.weights_of(blocks_of(samples))
+        return self.weights_of(blocks_of(samples, None, Resources.of(memory)))
 
     def weights_of(self, blocks: Blocks) -> Array:
         """Those of the used samples."""

@@ -93,6 +93,7 @@ def example_on(device: Any) -> Tensor:
     """An empty array on the device. A name such as "cuda:1" goes to PyTorch, or to CuPy without it."""
     if device is None or device == "cpu":
         return np.empty(0)
+    device = f"cuda:{device}" if isinstance(device, int) else device
     library = type(device).__module__.partition(".")[0]
     if isinstance(device, str):
         library = next(filter(find_spec, ("torch", "cupy")), "")

@@ -6,22 +6,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from math import gcd
 
 import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.separation.blocks import Blocks, Held
-from eigenshot.separation.counting import count_leading
+from eigenshot.separation.counting import count_leading, count_sources, numerical_rank
 from eigenshot.separation.devices import Tensor, beside, on_host
 from eigenshot.separation.hermitian import descending
 from eigenshot.separation.kernels import Centred, random_block
 from eigenshot.separation.lanczos import Ritz, lanczos
+from eigenshot.separation.moments import moments_of
 
 LARGEST_GRAM = 2500  # rows: past it, the cost would grow with the square of the shots
 GRAM_BYTES = 48  # for each entry: the sums of two threads, and the eigenvectors with their workspace
 MOST_PASSES_ACROSS = 8  # that streamed data is read for its Gram matrix
 SPARE_VECTORS = 6  # carried beside the wanted ones, so that close eigenvalues don't stall Lanczos
-COUNTING_WIDTHS = (32, 96, 288)  # tried in turn, until the sources end within one
+PILOT = 600, 2**16  # the samples, at least, and the features, at most, that give a first count of the sources
 COUNTING_PASSES = 4  # before a weak source is given up
 DEPTH = 10  # blocks of a Lanczos basis, where there is room
 LONG_BASIS = 5000  # values a vector: on a shorter one, the host works faster than it can call a device
@@ -52,10 +54,10 @@ class Spectrum:
         return cls(centred, values[:freedom] / freedom, vectors)
 
 
-def solve(blocks: Blocks, count: int | None, *, double: bool) -> Spectrum:
-    """With no `count`, at least as much as it takes to count the sources."""
+def solve(blocks: Blocks, count: int | None, most: int, *, double: bool) -> Spectrum:
+    """With no `count`, at least as much as it takes to count up to `most` sources."""
     if not gram_is_cheap(blocks, count):
-        return _top(blocks, count, double)
+        return _top(blocks, count, double, most)
     if count and isinstance(blocks, Held) and (passes := _affordable_passes(blocks, _width(count))) >= 6:
         centred = Centred.of(blocks, gram=False, double=double)
         for ritz in islice(_passes(centred, _width(count)), 1, passes):
@@ -72,7 +74,7 @@ def solve(blocks: Blocks, count: int | None, *, double: bool) -> Spectrum:
 
 def gram_is_cheap(blocks: Blocks, count: int | None) -> bool:
     short = min(blocks.samples, blocks.features)
-    if short < 4 * _width(count or COUNTING_WIDTHS[0]):  # Lanczos would span it all
+    if short < 4 * _width(count or 32):  # Lanczos would span it all
         return True
     in_few_passes = not blocks.wide or blocks.passes_across <= MOST_PASSES_ACROSS
     return short <= LARGEST_GRAM and in_few_passes and blocks.resources.fits(GRAM_BYTES * short**2, 2 / 3)
@@ -91,38 +93,78 @@ def _affordable_passes(blocks: Held, width: int) -> int:
     return min(int(short * (1 + (30 if blocks.on_host else 3000) * short / long) / cost), short // width - 1)
 
 
-def _top(blocks: Blocks, count: int | None, double: bool) -> Spectrum:
+def _top(blocks: Blocks, count: int | None, double: bool, most: int) -> Spectrum:
     """The leading `count`, or else the sources."""
-    short, long = sorted((blocks.samples, blocks.features))
-    widths = [_width(count)] if count is not None else _counting_widths(blocks, double)
+    evident = _evident_sources(blocks) if count is None else 0
+    widths = [_width(count)] if count is not None else _counting_widths(blocks, min(evident, most), double)
     centred = Centred.of(
         blocks, gram=False, double=double, sketches=0 if isinstance(blocks, Held) else widths[0]
     )
-    everything = float(centred.variance.sum(dtype=float)) * (blocks.samples - 1)
     for width in widths:
         for done, ritz in enumerate(islice(_passes(centred, width), MOST_PASSES), 1):
-            sources, floor = count_leading(ritz.values, ritz.residuals, everything, short, long)
-            kept = sources if count is None else count
-            if count is None and sources >= width - SPARE_VECTORS and width < widths[-1]:
+            sources, floor = _sources(centred, ritz, evident)
+            kept = min(sources, width - SPARE_VECTORS, most) if count is None else count
+            if count is None and kept == width - SPARE_VECTORS and width < widths[-1]:
                 break
             # A component in or near the noise has no gap to converge by, and is not worth many passes.
             clear = ritz.values[:kept] > (2 if count is None else 1) * floor
             allowed = np.where(clear & (np.arange(kept) < sources), TOLERANCE, NOISE_TOLERANCE)
-            converged = np.all(_errors(centred, ritz, kept) <= allowed)
+            converged = bool(np.all(_errors(centred, ritz, kept) <= allowed))
             if done == MOST_PASSES or (converged and done >= (COUNTING_PASSES if count is None else 2)):
-                return _kept(centred, ritz, kept, floor, bool(converged))
+                more = count is None and kept == width - SPARE_VECTORS
+                return _kept(centred, ritz, kept, floor, converged and not more)
     raise AssertionError("the last width returns")
 
 
-def _counting_widths(blocks: Blocks, double: bool) -> list[int]:
-    """As wide as leaves room for the shortest basis and its temporaries."""
-    row = (blocks.features + blocks.samples) * blocks.precision.itemsize * (1 + double)
-    most = min(
-        blocks.resources.how_many(COUNTING_WIDTHS[-1], 5 * row, 3 / 4),
-        blocks.samples // 4,
-        blocks.features // 4,
+def _evident_sources(blocks: Blocks) -> int:
+    """Those in the whole spectrum of some samples. At the top of a spectrum, many alike ones would pass for noise."""
+    step = max(1, blocks.samples // PILOT[0])
+    stride = -(
+        -blocks.features
+        // max(PILOT[0], blocks.resources.how_many(PILOT[1], 8 * blocks.samples / step, 1 / 2))
     )
-    return sorted({max(16, min(width, most // 16 * 16)) for width in COUNTING_WIDTHS})
+    while gcd(stride, blocks.sample_shape[-1]) > 1:  # else it would see only some columns of an image
+        stride += 1
+    pilot = blocks.every(step, stride)
+    found = moments_of(pilot, np.result_type(pilot.precision, float), gram=True)[0]
+    if found.products is None or not np.isfinite(found.products).all() or not found.squares.any():
+        return 0
+    varying, spectrum = (
+        int(np.count_nonzero(found.squares)),
+        descending(found.products)[0][: pilot.samples - 1],
+    )
+    return count_sources(
+        spectrum[:varying], pilot.samples, varying, complex_data=pilot.precision.kind == "c"
+    )[0]
+
+
+def _sources(centred: Centred, ritz: Ritz, evident: int) -> tuple[int, float]:
+    """Their count, and the noise's edge."""
+    samples, varying = centred.blocks.samples, int(np.count_nonzero(centred.variance))
+    short, long = sorted((samples - 1, varying))
+    if short <= len(ritz.values) or numerical_rank(ritz.values) < len(ritz.values):  # the rest is 0
+        spectrum = np.r_[ritz.values, np.zeros(short)][:short]
+        return count_sources(spectrum, samples, varying, complex_data=centred.dtype.kind == "c")
+    everything = float(centred.variance.sum(dtype=float)) * (samples - 1)
+    count, floor = count_leading(ritz.values, ritz.residuals, everything, short, long)
+    return (
+        (count, floor)
+        if count >= evident
+        else (evident, float(ritz.values[min(evident, len(ritz.values) - 1)]))
+    )
+
+
+def _counting_widths(blocks: Blocks, evident: int, double: bool) -> list[int]:
+    """To try in turn, until the sources end within one. None is wider than leaves room for the shortest basis."""
+    first, row = (
+        _width(evident + SPARE_VECTORS * 2),
+        (blocks.features + blocks.samples) * blocks.precision.itemsize,
+    )
+    most = min(
+        blocks.resources.how_many(9 * first, 5 * row * (1 + double), 3 / 4),
+        min(blocks.samples, blocks.features) // 3,
+    )
+    return sorted({max(16, min(width, most // 16 * 16)) for width in (first, 3 * first, 9 * first)})
 
 
 def _passes(centred: Centred, width: int) -> Iterator[Ritz]:

@@ -17,8 +17,9 @@ from eigenshot.separation.devices import (
     on_host,
 )
 from eigenshot.separation.resources import Resources
+from eigenshot.separation.stored import is_dask, is_stored
 from eigenshot.separation.streamed import Streamed
-from eigenshot.separation.streams import Stream, is_stored
+from eigenshot.separation.streams import Stream
 
 
 def blocks_of(data: Any, used: Array | None = None, resources: Resources | None = None) -> Blocks:
@@ -49,7 +50,11 @@ def moved(blocks: Blocks, resources: Resources) -> Blocks:
     resources = replace(blocks.resources, **given)
     if isinstance(blocks, Streamed):
         return replace(blocks, stream=blocks.stream.using(resources), resources=resources)
-    return blocks_of(blocks.gather(), blocks.used, resources)
+    return (
+        blocks_of(blocks.gather(), blocks.used, resources)
+        if resources.scheduler
+        else replace(blocks, resources=resources)
+    )
 
 
 def device_of(blocks: Blocks) -> Any:
@@ -62,7 +67,11 @@ def as_array(data: Any, name: str) -> Any:
     """An array of numbers. One that is stored or on a device stays there."""
     if type(data) is np.ndarray and data.dtype.kind in "biufc":
         return data
-    if is_foreign(data) or (is_stored(data) and np.dtype(data.dtype).kind in "biufc"):
+    if is_dask(data) and np.isnan(data.shape).any():
+        raise EigenshotError(f"{name} has chunks of unknown size: call its compute_chunk_sizes() first")
+    if is_dask(data) and np.ma.isMaskedArray(data._meta):
+        return data.map_blocks(as_numbers, name, meta=np.empty((0,) * data.ndim))
+    if is_foreign(data) or (is_stored(data) and np.dtype(getattr(data, "dtype", object)).kind in "biufc"):
         return data
     return as_numbers(data, name)
 
@@ -70,7 +79,7 @@ def as_array(data: Any, name: str) -> Any:
 def as_numbers(data: Any, name: str) -> Array:
     """A NumPy array of numbers, without a copy where the input is one."""
     try:
-        data = on_host(data) if is_foreign(data) else data
+        data = on_host(cast(data, dtype_of(data))) if is_foreign(data) else data
         array = np.ma.array(data, float).filled(np.nan) if hasattr(data, "filled") else np.asarray(data)
     except ValueError as error:
         raise EigenshotError(f"{name} holds samples of different shapes: crop them to one shape") from error

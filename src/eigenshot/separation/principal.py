@@ -1,6 +1,7 @@
 """Principal component analysis: Eqs. (4) to (16) of Segal et al. (2010)."""
 
 from numbers import Integral
+from sys import maxsize
 
 import numpy as np
 
@@ -39,22 +40,24 @@ def check_size(blocks: Blocks, n_components: int | None) -> None:
 
 
 @one_blas_thread()
-def principal_components(blocks: Blocks, n_components: int | None = None) -> Decomposition:
-    """The leading components, or with no `n_components` those that stand above the noise."""
+def principal_components(
+    blocks: Blocks, n_components: int | None = None, most: int = maxsize
+) -> Decomposition:
+    """The leading components, or with no `n_components` up to `most` of those that stand above the noise."""
     check_size(blocks, n_components)
     check_room(blocks, n_components or 0)
     blocks = blocks.accelerated()
-    found = eigen.solve(blocks, n_components, double=False)
+    found = eigen.solve(blocks, n_components, most, double=False)
     if np.finfo(found.centred.dtype).bits < 64 and needs_double(found, n_components):
         del found
-        found = eigen.solve(blocks, n_components, double=True)
-    return decomposition_of(found, n_components)
+        found = eigen.solve(blocks, n_components, most, double=True)
+    return decomposition_of(found, n_components, most)
 
 
 def check_room(blocks: Blocks, count: int) -> None:
     """The data may stay on disk, but its components and weights can't."""
     size = count * (blocks.samples + blocks.features) * blocks.precision.itemsize
-    if not isinstance(blocks, Held):
+    if not isinstance(blocks, Held) or blocks.resources.room:
         blocks.resources.require(
             2 * size, f"{count} components and their weights", "give a lower n_components"
         )
@@ -75,7 +78,7 @@ def needs_double(found: eigen.Spectrum, n_components: int | None) -> bool:
     return bool(spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[min(weakest, len(spectrum) - 1)])
 
 
-def decomposition_of(found: eigen.Spectrum, n_components: int | None) -> Decomposition:
+def decomposition_of(found: eigen.Spectrum, n_components: int | None, most: int = maxsize) -> Decomposition:
     centred, spectrum, vectors, projection = found.centred, found.variances, found.vectors, found.projection
     blocks, count, floor = centred.blocks, vectors.shape[1], found.floor
     if projection is None:  # the whole spectrum is known
@@ -83,7 +86,7 @@ def decomposition_of(found: eigen.Spectrum, n_components: int | None) -> Decompo
         sources, floor = count_sources(
             spectrum[:varying], blocks.samples, varying, complex_data=centred.dtype.kind == "c"
         )
-        count = sources if n_components is None else n_components
+        count = min(sources, most) if n_components is None else n_components
         check_room(blocks, count)
         vectors = vectors[:, :count]
         projection = centred.project(vectors)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from eigenshot.errors import EigenshotError
+from eigenshot.separation.devices import example_on
 
 INTERPRETER = 2**28  # bytes that Python takes, with NumPy, SciPy, pandas and their buffers
 LEAST_MEMORY = 10**6
@@ -22,27 +23,25 @@ SIZE = re.compile(r"(\d+(?:[.,]\d{1,2})?|\d+\.\d+)\s*(?:([kmgt])(i?))?b?", re.IG
 
 @dataclass(frozen=True)
 class Resources:
-    """Attributes:
-    room: The bytes left for arrays, or None for what the machine has free.
-    scheduler: The address of a Dask scheduler.
-    device: An accelerator, as its library names it.
+    """None stands for this machine, and all that it has free.
+
+    Attributes:
+        room: The bytes left for arrays.
+        scheduler: A Dask client, or the address of its scheduler.
+        device: An accelerator, as its library names it.
     """
 
     room: float | None = None
-    scheduler: str | None = None
+    scheduler: Any = None
     device: Any = None
 
     @classmethod
     def of(cls, memory: str | float | None = None, scheduler: Any = None, device: Any = None) -> Resources:
-        """From a user's options. `memory` is for the whole process, and `scheduler` may be a Dask client."""
+        """From a user's options. `memory` is for the whole process."""
         if scheduler is not None and device is not None:
             raise EigenshotError("scheduler and device can't be combined: give one of them")
-        if scheduler is not None and not isinstance(scheduler, str):
-            scheduler = getattr(getattr(scheduler, "scheduler", scheduler), "address", None)
-            if scheduler is None:
-                raise EigenshotError(
-                    "scheduler is no Dask client: give one, or an address like tcp://host:8786"
-                )
+        if device is not None:
+            example_on(device)  # to refuse it before any work is done
         return cls(None if memory is None else _room_within(bytes_in(memory)), scheduler, device)
 
     def how_many(self, wanted: int, size: float, share: float) -> int:
@@ -58,7 +57,7 @@ class Resources:
         """Refuse a job whose own results would not fit."""
         if not self.fits(size, 1):
             raise EigenshotError(
-                f"{what} would take {size / 1e6:,.0f} MB, and {(self.room or _free()) / 1e6:,.0f} MB "
+                f"{what} would take {round(size / 1e6, 1):,g} MB, and {round((self.room or _free()) / 1e6, 1):,g} MB "
                 f"of memory are left: raise memory, or {advice}"
             )
 

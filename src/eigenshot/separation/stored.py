@@ -1,21 +1,33 @@
-"""An array in a file that is open only while part of it is read, so that it is never locked and can be sent."""
+"""Arrays that take memory only when they are read: maps, and those of h5py, Zarr and Dask."""
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from math import prod
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.separation.streams import WHOLE, Rows, Slab, Stream, is_dask, is_stored, part_of
+from eigenshot.separation.devices import is_foreign, on_host
+
+Rows: TypeAlias = slice | Array  # an array of indices rises
+
+BATCH = 2**24  # bytes that a library is asked for at once
+WHOLE = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """`read(rows, band)` gives those samples, cut to a band of their first axis."""
+    """An array in a file that is open only while part of it is read, so that it is never locked and can be sent.
+
+    `read(rows, band)` gives those samples, cut to a band of their first axis.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -57,37 +69,98 @@ class Stored:
         return self.read(*index) if isinstance(index, tuple) else self.read(index, WHOLE)
 
 
+def as_rows(indices: Array) -> Rows:
+    """Rising indices, as a slice if they have no gap: that reads faster, and without a copy."""
+    first, last = int(indices[0]), int(indices[-1])
+    return slice(first, last + 1) if last - first < len(indices) else indices
+
+
+def is_dask(array: object) -> bool:
+    return hasattr(type(array), "to_delayed")
+
+
+def is_stored(array: object) -> bool:
+    """Whether reading this array takes memory: it is a memory map, or belongs to h5py, Zarr or Dask."""
+    return _mapping(array) is not None if isinstance(array, np.ndarray) else hasattr(type(array), "chunks")
+
+
+def chunk_shape(array: Any) -> tuple[int, ...]:
+    """That of the pieces that are read whole."""
+    return getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1,) * len(array.shape)
+
+
+def part_of(array: Any, rows: Rows, band: slice = WHOLE) -> Array:
+    """Those samples, in memory."""
+    if is_foreign(array):
+        return on_host(array)[rows, band]
+    mapping = _mapping(array)
+    if is_dask(array) or not is_stored(array):
+        return np.asarray(array[rows, band])
+    # A little at a time: a library may unpack all the chunks that it is asked for at once.
+    numbers = np.arange(array.shape[0])[rows]
+    part = np.empty((len(numbers), len(range(array.shape[1])[band]), *array.shape[2:]), array.dtype)
+    pieces = [(some, as_rows(numbers[some]), WHOLE) for some in batches(array, numbers)]
+    if mapping is not None and array.ndim > 2 and np.isfortran(array):  # each sample is all over the file
+        step = max(1, BATCH * array.shape[-1] // array.nbytes)
+        pieces = [(WHOLE, rows, slice(start, start + step)) for start in range(0, array.shape[-1], step)]
+    for target, source, last in pieces:
+        rest = () if last is WHOLE else (..., last)
+        part[target, :, *rest] = array[source, band, *rest]
+        if mapping is not None and hasattr(mapping, "madvise"):  # Windows takes the pages back by itself
+            mapping.madvise(mmap.MADV_DONTNEED)  # until then they count as our memory
+    return part
+
+
+def batches(array: Any, numbers: Array) -> list[slice]:
+    """Cut rising indices into runs that each lie within a few of the array's chunks."""
+    chunk = chunk_shape(array)[0]
+    size = chunk * max(1, BATCH // (chunk * prod(array.shape[1:]) * array.dtype.itemsize))
+    edges = [0, *(np.flatnonzero(np.diff(numbers // size)) + 1).tolist(), len(numbers)]
+    return [slice(*ends) for ends in pairwise(edges)]
+
+
+def _mapping(array: object) -> mmap.mmap | None:
+    """The file mapping behind an array. Not one that is copied on writing, whose pages may hold changes."""
+    owner = None
+    while isinstance(array, np.ndarray):
+        owner, array = array, array.base
+    return array if isinstance(array, mmap.mmap) and getattr(owner, "mode", "c") != "c" else None
+
+
 def portable(array: Any) -> Any:
     """A stored array in a form that another process can read by itself, or None if there is none."""
-    if isinstance(array, np.ndarray):  # a view of a map still has the offset of the whole
-        whole = isinstance(array, np.memmap) and array.filename and not isinstance(array.base, np.ndarray)
-        return Stored.mapped(array) if whole else None  # type: ignore[arg-type]
-    return Stored.in_hdf5(array) if hasattr(array, "file") else array
+    if not is_stored(array):
+        return None
+    if not isinstance(array, np.ndarray) and not hasattr(type(array), "file"):
+        return array
+    with suppress(OSError, KeyError, ValueError):
+        if isinstance(array, np.memmap) and not isinstance(
+            array.base, np.ndarray
+        ):  # a view has the whole's offset
+            stored = Stored.mapped(array)
+        elif isinstance(array, np.ndarray):
+            return None
+        else:
+            array.file.flush()
+            stored = Stored.in_hdf5(array)
+        # The file of that name may by now be another.
+        if all(np.array_equal(stored[end], array[end], equal_nan=True) for end in (0, len(array) - 1)):
+            return stored
+    return None
 
 
-def chosen_from(stream: Stream[Slab], chosen: Array) -> Stream[Slab]:
-    """Only the samples with these rising indices. Nothing is read."""
+def open_hdf5(path: Any) -> Any:
+    """HDF5's own lock, even for reading, would make the experiment's next write to this file fail."""
+    import h5py
 
-    def some_of(array: Any) -> Any:
-        if is_dask(array):
-            return array[chosen]
-        shape = len(chosen), *array.shape[1:]
-        if stream.distributed and is_stored(array) and (stored := portable(array)) is not None:
-            array = stored
-        return Stored(shape, array.dtype, lambda rows, band: part_of(array, chosen[rows], band))
-
-    make = stream.make
-    return replace(
-        stream,
-        length=len(chosen),
-        arrays=tuple(map(some_of, stream.arrays)),
-        make=lambda rows, *parts: make(chosen[rows], *parts),
-    )
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        if "locking flag" not in str(error):
+            raise
+    return h5py.File(path, "r")  # this process has it open with a lock already, and HDF5 wants the two alike
 
 
 def _from_hdf5(path: str, name: str, rows: Rows, band: slice) -> Array:
-    import h5py
-
-    # HDF5's own lock, even for reading, would make the experiment's next write to this file fail.
-    with h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         return np.asarray(file[name][rows, band])

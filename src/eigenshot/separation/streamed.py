@@ -77,11 +77,14 @@ class Streamed(Blocks):
         stream = self.stream.then(lambda slab, _: function(slab))
         return replace(self, stream=stream, dtype=example.dtype, sample_shape=example.shape)
 
-    def every(self, step: int) -> Array:
+    def every(self, step: int, stride: int = 1) -> Held:
         rows = np.arange(self.stream.length) if self.used is None else np.flatnonzero(self.used)
-        return np.concatenate(
-            self.stream.sweep(lambda slab, _: ([slab],), self.stream.slabs_with(rows[::step]))[0]
+        (parts,) = self.stream.sweep(
+            lambda slab, _: ([slab.reshape(len(slab), -1)[:, ::stride].copy()],),
+            self.stream.slabs_with(rows[::step]),
         )
+        some = np.concatenate(parts)
+        return Held(some, sample_shape=self.sample_shape if stride == 1 else (some.shape[1],))
 
     def gather(self) -> Array:
         return self._band(slice(0, self.sample_shape[0]))

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from math import prod
 from operator import iadd
 from typing import Any, Generic, TypeAlias, TypeVar
 
-import numpy as np
-
 from eigenshot.arrays import Array
 from eigenshot.progress import announce, silence
-from eigenshot.separation.devices import is_foreign, on_host
 from eigenshot.separation.resources import Resources
+from eigenshot.separation.stored import (
+    BATCH,
+    Rows,
+    Stored,
+    as_rows,
+    chunk_shape,
+    is_dask,
+    part_of,
+    portable,
+)
 
 Slab = TypeVar("Slab")
 Made = TypeVar("Made")
-Rows: TypeAlias = slice | Array  # an array of indices rises
 # What a kernel gives for one slab. Over the slabs its entries are added up: arrays sum, and lists join.
 Tally: TypeAlias = tuple[Any, ...]
 
 LARGEST_SLAB = 2**28  # bytes: a larger one is no faster
-BATCH = 2**24  # bytes that a library is asked for at once
 SLABS_A_CLUSTER = 8  # at least, so that a small job is shared out too
-WHOLE = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,22 @@ class Stream(Generic[Slab]):
 
     def using(self, resources: Resources) -> Stream[Slab]:
         return replace(self, resources=resources)
+
+    def only(self, chosen: Array) -> Stream[Slab]:
+        """The samples with these rising indices. Nothing is read."""
+
+        def some_of(array: Any) -> Any:
+            if is_dask(array):
+                return array[chosen]
+            if self.distributed and (stored := portable(array)) is not None:
+                array = stored
+            shape = len(chosen), *array.shape[1:]
+            return Stored(shape, array.dtype, lambda rows, band: part_of(array, chosen[rows], band))
+
+        make, arrays = self.make, tuple(map(some_of, self.arrays))
+        return replace(
+            self, length=len(chosen), arrays=arrays, make=lambda rows, *parts: make(chosen[rows], *parts)
+        )
 
     def slabs(self, most: int | None = None, share: float = 1 / 4) -> list[slice]:
         """Slabs of at most so many samples and this share of the memory, cut between the stored chunks."""
@@ -113,12 +131,6 @@ class Stream(Generic[Slab]):
         return added_up(self.then(kernel).read, slabs)
 
 
-def as_rows(indices: Array) -> Rows:
-    """Rising indices, as a slice if they have no gap: that reads faster, and without a copy."""
-    first, last = int(indices[0]), int(indices[-1])
-    return slice(first, last + 1) if last - first < len(indices) else indices
-
-
 def added_up(kernel: Callable[[Any], Tally], parts: Sequence[Any]) -> Tally:
     """One part after the other, so that only one is in memory."""
     if len(parts) == 1:
@@ -138,50 +150,3 @@ def joined(first: Tally, second: Tally) -> Tally:
 
 def _as_read(_: Rows, part: Array) -> Array:
     return part
-
-
-def is_dask(array: object) -> bool:
-    return hasattr(type(array), "to_delayed")
-
-
-def is_stored(array: object) -> bool:
-    """Whether reading this array takes memory: it is a memory map, or belongs to h5py, Zarr or Dask."""
-    return _mapping(array) is not None if isinstance(array, np.ndarray) else hasattr(type(array), "chunks")
-
-
-def chunk_shape(array: Any) -> tuple[int, ...]:
-    """That of the pieces that are read whole."""
-    return getattr(array, "chunksize", None) or getattr(array, "chunks", None) or (1,) * len(array.shape)
-
-
-def part_of(array: Any, rows: Rows, band: slice = WHOLE) -> Array:
-    """Those samples, in memory."""
-    if is_foreign(array):
-        return on_host(array)[rows, band]
-    mapping = _mapping(array)
-    if is_dask(array) or not is_stored(array):
-        return np.asarray(array[rows, band])
-    # A little at a time: a library may unpack all the chunks that it is asked for at once.
-    numbers = np.arange(array.shape[0])[rows]
-    part = np.empty((len(numbers), len(range(array.shape[1])[band]), *array.shape[2:]), array.dtype)
-    for some in batches(array, numbers):
-        part[some] = array[as_rows(numbers[some]), band]
-        if mapping is not None and hasattr(mapping, "madvise"):  # Windows takes the pages back by itself
-            mapping.madvise(mmap.MADV_DONTNEED)  # until then they count as our memory
-    return part
-
-
-def batches(array: Any, numbers: Array) -> list[slice]:
-    """Cut rising indices into runs that each lie within a few of the array's chunks."""
-    chunk = chunk_shape(array)[0]
-    size = chunk * max(1, BATCH // (chunk * prod(array.shape[1:]) * array.dtype.itemsize))
-    edges = [0, *(np.flatnonzero(np.diff(numbers // size)) + 1).tolist(), len(numbers)]
-    return [slice(*ends) for ends in pairwise(edges)]
-
-
-def _mapping(array: object) -> mmap.mmap | None:
-    """The file mapping behind an array. Not one that is copied on writing, whose pages may hold changes."""
-    owner = None
-    while isinstance(array, np.ndarray):
-        owner, array = array, array.base
-    return array if isinstance(array, mmap.mmap) and getattr(owner, "mode", "c") != "c" else None

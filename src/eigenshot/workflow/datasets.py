@@ -21,7 +21,7 @@ except ImportError as error:
 
 # The axes of each result's arrays. "shot" and "*" stand for the data's first axis and its others.
 AXES = {
-    "Calibration": {"time": "times repeats variances", "shot": "scan fraction fraction_error"},
+    "Calibration": {"scanned": "times repeats variances", "shot": "scan fraction fraction_error"},
     "ConvolutiveSeparation": {
         "time source": "sources",
         "frequency channel source": "mixing",
@@ -67,7 +67,9 @@ def to_dataset(result: Any) -> xr.Dataset:
         dataset = dataset.merge(_modes(result, axes))
     if isinstance(result, Analysis):
         for name, part in (("pc", result.pca), ("ic", result.ica)):
-            own = _own(part, axes)[["components", "weights", "variances"]].rename_dims(component=name)
+            own = _own(part, axes)[["components", "weights", "variances"]].rename_dims(
+                {_own_name("component", axes): name}
+            )
             dataset = dataset.merge(own.rename({key: f"{name}_{key}" for key in own.data_vars}))
     if run:
         table = run.table.drop(columns=["file", *run.parameters])
@@ -88,7 +90,7 @@ def _own(result: Any, axes: Axes) -> xr.Dataset:
     """The result's arrays, and its numbers and words as attributes that netCDF can store."""
     meanings, variables = {"shot": axes.names[:1], "*": axes.names[1:]}, dict[str, Any]()
     for words, names in AXES.get(type(result).__name__, {}).items():
-        dims = [dim for word in words.split() for dim in meanings.get(word, [word])]
+        dims = [dim for word in words.split() for dim in meanings.get(word, [_own_name(word, axes)])]
         found = {name: getattr(result, name) for name in names.split()}
         variables |= {
             name: (dims, np.asarray(values)) for name, values in found.items() if values is not None
@@ -102,9 +104,13 @@ def _own(result: Any, axes: Axes) -> xr.Dataset:
     return xr.Dataset(variables, attrs=attributes)
 
 
+def _own_name(dim: str, axes: Axes) -> str:
+    return f"{dim}_" if dim in axes.names else dim
+
+
 def _modes(result: InModes, axes: Axes) -> xr.Dataset:
     modes = _own(result.modes, axes)[["mean", "noise_variance", "components", "weights", "variances"]]
-    return modes.rename_dims(component="mode").assign_coords(
+    return modes.rename_dims({_own_name("component", axes): "mode"}).assign_coords(
         mode=result.names, **_columns(result.mode_table, "mode")
     )
 

@@ -6,10 +6,12 @@ from functools import cached_property
 from math import isfinite
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eigenshot.errors import EigenshotError, unknown
-from eigenshot.separation.resources import Resources, bytes_in
+
+if TYPE_CHECKING:
+    from eigenshot.separation.resources import Resources
 
 RESOURCES = ("memory", "scheduler", "device")  # they belong to the machine, and not to the result
 ROLES = ("atoms", "probe", "dark", "atoms_dark", "probe_dark")
@@ -115,8 +117,7 @@ READER = Rule(
 VALUES = Rule("parameter = value", lambda v: isinstance(v, Mapping), dict)
 SWITCH = Rule("true or false", lambda v: isinstance(v, bool), bool)
 TEXT = Rule("text", lambda v: isinstance(v, str), str)
-SIZE = Rule("a size such as 1GB", lambda v: bytes_in(v) > 0, str)
-ANYTHING = Rule("", lambda _: True, str)
+RESOURCE = Rule("", lambda _: True, str)  # checked when it is taken
 COUNT = Rule("a whole number from 1", lambda v: isinstance(v, Integral) and int(v) >= 1, int)
 
 
@@ -167,13 +168,15 @@ class Options:
     linewidth: float | None = option("Atom numbers", number(1e-6, 1000, "MHz"), "Γ/2π in MHz.")
 
     memory: Any = option(
-        "Resources", SIZE, "The most that the process may take: 1GB. By default what is free."
+        "Resources", RESOURCE, "The most that the process may take: 1GB. By default what is free."
     )
-    scheduler: Any = option("Resources", ANYTHING, "The address of a Dask scheduler: tcp://host:8786.")
-    device: Any = option("Resources", ANYTHING, "A GPU for the principal components: cuda.")
+    scheduler: Any = option("Resources", RESOURCE, "The address of a Dask scheduler: tcp://host:8786.")
+    device: Any = option("Resources", RESOURCE, "A GPU for the principal components: cuda.")
 
     @cached_property
-    def resources(self) -> Resources:
+    def resources(self) -> "Resources":
+        from eigenshot.separation.resources import Resources  # late, so that --help need not wait for NumPy
+
         return Resources.of(self.memory, self.scheduler, self.device)
 
     @classmethod

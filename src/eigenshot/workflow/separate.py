@@ -1,5 +1,6 @@
 """The verbs of source separation, for Shots or plain arrays."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -26,13 +27,13 @@ Data: TypeAlias = "Shots | ArrayLike | PathLike[str]"
 
 def _opened(data: Data, **resources: Any) -> tuple[Blocks, Axes | None]:
     """The samples, and their labels if they have any."""
-    if isinstance(data, str | PathLike):
+    if isinstance(data, str | PathLike | Mapping):
         from eigenshot.workflow.loading import load  # late: plain arrays need not wait for the imaging layer
 
         data, resources = load(data, **resources), {}
     if isinstance(blocks := getattr(data, "blocks", None), Blocks):
         return moved(blocks, Resources.of(**resources)), data.run.labelled()  # type: ignore[union-attr]
-    return blocks_of(unlabelled(data, images=False), None, Resources.of(**resources)), axes_of(data)
+    return blocks_of(unlabelled(data), None, Resources.of(**resources)), axes_of(data)
 
 
 def _with(result: Decomposition, axes: Axes | None) -> Decomposition:

@@ -22,7 +22,7 @@ from eigenshot.reading.layout import SAMPLED_SHOTS
 from eigenshot.reading.plan import Plan, make_plan, region_of
 from eigenshot.reading.tables import read_table
 from eigenshot.separation.devices import is_foreign
-from eigenshot.workflow.labels import parameters_of, unlabelled
+from eigenshot.workflow.labels import frames_of, parameters_of
 from eigenshot.workflow.options import MASK, Options, check_roles
 from eigenshot.workflow.selection import matching
 
@@ -55,7 +55,7 @@ def opened(source: Source, options: Options) -> tuple[Feed, list[str]]:
 
 
 def from_arrays(source: Any, options: Options) -> Feed:
-    arrays = source if isinstance(source, Mapping) else {"atoms": source}
+    arrays = frames_of(source)
     check_roles(arrays)
     if "atoms" not in arrays:
         raise EigenshotError(
@@ -64,7 +64,7 @@ def from_arrays(source: Any, options: Options) -> Feed:
     resources = options.resources
     if resources.device is None and is_foreign(arrays["atoms"]):
         resources = replace(resources, device=arrays["atoms"].device)
-    feed = Feed.of_arrays({role: unlabelled(array) for role, array in arrays.items()}, resources)
+    feed = Feed.of_arrays(arrays, resources)
     return feed.cropped_to(cropping(options.roi, feed.whole, "roi")) if options.roi else feed
 
 

@@ -219,19 +219,20 @@ def _assembled(
             "σ": 1 / np.std(weights @ mode.reading, ddof=1),
         }
         readings[index] *= scale.get(units[index], 1)
-    components = np.linalg.inv(readings).T.astype(pca.components.dtype) @ pca.components.reshape(
-        count, pca.mean.size
+    mixing, principal = (
+        np.linalg.inv(readings).T.astype(pca.components.dtype),
+        pca.components.reshape(count, pca.mean.size),
     )
+    components = mixing @ principal
     signs = np.where([mode.template is None or mode.secondary for mode in modes], orientation(components), 1)
     values = weights @ readings.T * signs
-    variances = values.var(axis=0, ddof=1) * np.sum(np.square(components, dtype=float), axis=1)
+    variances = values.var(axis=0, ddof=1) * np.vecdot(components, components)
     order = np.lexsort((-variances, [mode.secondary for mode in modes]))
+    np.matmul((mixing * signs[:, None].astype(mixing.dtype))[order], principal, out=components)
     basis = replace(
         pca,
         method="named",
-        components=(components * signs[:, None].astype(components.dtype))[order].reshape(
-            pca.components.shape
-        ),
+        components=components.reshape(pca.components.shape),
         filters=np.tensordot((readings * signs[:, None])[order].astype(components.dtype), pca.filters, 1),
         weights=spread(values[:, order], pca.used),
         variances=variances[order],

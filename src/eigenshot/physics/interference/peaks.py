@@ -94,7 +94,7 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
     fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
     clouds = blocks.shrunk(lambda some: view.of(some)[:, near])
     # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
-    for some in [coarse[near][None]] * 3 + [clouds.every(clouds.samples // 16 + 1)] * 2:
+    for some in [coarse[near][None]] * 3 + [clouds.every(clouds.samples // 16 + 1).gather()] * 2:
         trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)
         places += _place_step(trial, left, points, places, profile)
         fitted = np.median(trial, axis=0, keepdims=True)

@@ -9,8 +9,7 @@ from astropy.io import fits
 
 from eigenshot.arrays import Array
 from eigenshot.reading.contents import Contents, check_shape, is_large_stack
-from eigenshot.separation.stored import Stored
-from eigenshot.separation.streams import Rows
+from eigenshot.separation.stored import Rows, Stored
 
 STRUCTURE = re.compile(r"SIMPLE|BITPIX|NAXIS\d*|EXTEND|BZERO|BSCALE|COMMENT|HISTORY|CHECKSUM|DATASUM|")
 
@@ -36,4 +35,6 @@ def _image(unit: Any, path: Path, index: int) -> Any:
         with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
             return np.array([file[index].section[row][band] for row in np.arange(length)[rows].tolist()])
 
-    return Stored(unit.shape, unit.section[0].dtype, read_frames)
+    return Stored(
+        unit.shape, unit.section[length - 1].dtype, read_frames
+    )  # which fails if the file is cut short

@@ -14,12 +14,11 @@ import numpy as np
 
 from eigenshot.errors import EigenshotError
 from eigenshot.reading.contents import Contents, check_shape, is_large_stack
-from eigenshot.separation.stored import Stored
+from eigenshot.separation.stored import Stored, open_hdf5
 
 
 def read(path: Path) -> Contents:
-    # HDF5's own lock, even for reading, would make the experiment's next write to this file fail.
-    with h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         if "globals" in file and ("images" in file or "run number" in file.attrs or "devices" in file):
             return _labscript(file)
         if "artiq_version" in file:

@@ -6,9 +6,9 @@ import numpy as np
 import tifffile
 
 from eigenshot.arrays import Array
+from eigenshot.errors import EigenshotError
 from eigenshot.reading.contents import Contents, check_shape, grey, is_large_stack
-from eigenshot.separation.stored import Stored
-from eigenshot.separation.streams import Rows
+from eigenshot.separation.stored import Rows, Stored
 
 
 def read(path: Path) -> Contents:
@@ -21,12 +21,21 @@ def read(path: Path) -> Contents:
             and not page.is_imagej
             and not (page.is_shaped and "trunc" in page.description)
         )
+        _check_whole(tiff, page)
         if not simple and (stored := _stored(tiff, path)) is not None:
             return Contents.of([("", stored)])
         stacks = [_frames(series) for series in ([page] if simple else tiff.series)]
     shape = max((stack.shape[1:] for stack in stacks), key=np.prod)
     stacks = [stack for stack in stacks if stack.shape[1:] == shape]
     return Contents.of([("", stacks[0] if len(stacks) == 1 else np.concatenate(stacks))])
+
+
+def _check_whole(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> None:
+    """tifffile gives just the pages before a cut. Some cameras end a lone page with junk, which is no cut."""
+    if tiff.pages.is_multipage or page.is_shaped or page.is_imagej:
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+            raise EigenshotError(f"it is cut short after page {len(tiff.pages)}")
 
 
 def _stored(tiff: tifffile.TiffFile, path: Path) -> Stored | None:
@@ -41,8 +50,9 @@ def _stored(tiff: tifffile.TiffFile, path: Path) -> Stored | None:
         return Stored.mapped(np.memmap(path, page.dtype.newbyteorder(tiff.byteorder), "r", offset, shape))
 
     def read_pages(rows: Rows, band: slice) -> Array:
-        pages = np.arange(shape[0])[rows].tolist()
-        return tifffile.imread(path, key=pages, maxworkers=1).reshape(-1, *shape[1:])[:, band]
+        with tifffile.TiffFile(path) as file:
+            pages = [file.pages.get(number) for number in np.arange(shape[0])[rows].tolist()]
+            return np.array([page.asarray(maxworkers=1)[band] for page in pages])
 
     return Stored(shape, page.dtype, read_pages) if len(tiff.pages) == shape[0] else None
 
