@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from eigenshot.errors import EigenshotError
-from eigenshot.workflow.output import json_ready
+from eigenshot.workflow.plain import json_ready
 
 
 class Journal:

@@ -8,10 +8,6 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from eigenshot.errors import EigenshotError
 from eigenshot.progress import announce
@@ -20,6 +16,7 @@ from eigenshot.report.html import render
 from eigenshot.report.page import Page
 from eigenshot.report.pages import page_of
 from eigenshot.result import Result
+from eigenshot.workflow.plain import json_ready
 from eigenshot.workflow.recipe import recipe_text
 from eigenshot.workflow.storage import write_result
 
@@ -70,18 +67,3 @@ def write_all(result: Result, folder: Path) -> Page:
     write_table(page.table, folder / "shots.csv")
     write_result(result, folder / "result.h5")
     return page
-
-
-def json_ready(value: Any) -> Any:
-    """Plain types, with null for NaN."""
-    if isinstance(value, pd.DataFrame):
-        return json_ready(value.to_dict("records"))
-    if isinstance(value, np.ndarray | np.generic):
-        return json_ready(value.tolist())
-    if isinstance(value, dict):
-        return {str(key): json_ready(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_ready(entry) for entry in value]
-    if isinstance(value, float):
-        return value if np.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)

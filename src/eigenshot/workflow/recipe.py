@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import tomli_w
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading.tables import read_text
 from eigenshot.workflow.options import RESOURCES
+from eigenshot.workflow.plain import toml_ready
 
 FORMAT_VERSION = 1
 COMMANDS = ("analyze", "phase", "calibrate", "separate")  # each may have a table of its own settings
@@ -33,26 +33,11 @@ def recorded(options: Mapping[str, Any]) -> dict[str, Any]:
                 ]
                 recipe[name] = paths if isinstance(value, list | tuple) else paths[0]
             else:
-                recipe[name] = plain(value)
+                recipe[name] = toml_ready(value)
         except TypeError:
             if name != "source":
                 recipe.setdefault(IN_MEMORY, []).append(name)
     return recipe
-
-
-def plain(value: Any) -> Any:
-    """The value in types that TOML has. Raises TypeError for an image or a function."""
-    if isinstance(value, Mapping):
-        return {str(key): plain(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple | range) or np.ndim(value) == 1:
-        return [plain(entry) for entry in value]
-    if isinstance(value, PathLike):
-        return str(value)
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, str | int | float):
-        return value
-    raise TypeError(type(value))
 
 
 def recipe_text(recipe: Mapping[str, Any]) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result
+from eigenshot.workflow.plain import plain
 
 FORMAT_VERSION = 1
 # The only classes that a file may ask for, and where each lives today.
@@ -81,16 +82,12 @@ def _write(group: Any, name: str, value: Any, written: dict[int, Any]) -> None:
         for index, (_, column) in enumerate(value.items()):
             numeric = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufc"
             cells = column.astype(object).where(column.notna(), None).tolist()
-            table[str(index)] = column.to_numpy() if numeric else json.dumps(cells, default=_plain)
+            table[str(index)] = column.to_numpy() if numeric else json.dumps(cells, default=plain)
             table[str(index)].attrs["dtype"] = str(column.dtype)
     elif isinstance(value, np.ndarray):
         written[id(value)] = group.create_dataset(name, data=value)
     else:
-        group[name] = json.dumps(value, default=_plain)
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.number | np.bool_) else str(value)
+        group[name] = json.dumps(value, default=plain)
 
 
 def _read(node: Any) -> Any:

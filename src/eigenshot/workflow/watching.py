@@ -29,7 +29,8 @@ from eigenshot.separation.threads import alone
 from eigenshot.workflow.interferometer import calibrate, phase
 from eigenshot.workflow.journal import Journal
 from eigenshot.workflow.live import Live
-from eigenshot.workflow.output import json_ready, staged, write_all
+from eigenshot.workflow.output import staged, write_all
+from eigenshot.workflow.plain import json_ready
 from eigenshot.workflow.recipe import recorded
 from eigenshot.workflow.sources import planned
 
