@@ -20,7 +20,16 @@ class Labelled:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Labelled):
+class Brief:
+    """A dataclass whose repr gives the shapes of its arrays, and not their contents."""
+
+    def __repr__(self) -> str:
+        lines = (f"    {field.name}={_brief(getattr(self, field.name))},\n" for field in fields(self))
+        return f"{type(self).__name__}(\n{''.join(lines)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Brief, Labelled):
     """Base of all results. Each method imports the layer that does its work when called."""
 
     def save(self, folder: str | PathLike[str]) -> Path:
@@ -39,10 +48,6 @@ class Result(Labelled):
         from eigenshot.report.html import notebook_view
 
         return notebook_view(self)
-
-    def __repr__(self) -> str:
-        lines = (f"    {field.name}={_brief(getattr(self, field.name))},\n" for field in fields(self))
-        return f"{type(self).__name__}(\n{''.join(lines)})"
 
 
 def _brief(value: object) -> str:

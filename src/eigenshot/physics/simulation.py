@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
+from eigenshot.result import Brief
 
 # Column density against the squared distance from a cloud's centre, in radii.
 PROFILES: dict[str, Callable[[Array], Array]] = {
@@ -23,8 +24,8 @@ PROFILES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Simulation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation(Brief):
     """Simulated shots.
 
     Attributes:
