@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -38,11 +39,28 @@ class Result(Brief, Labelled):
 
         return save(self, folder)
 
-    def plot(self) -> Figure:
-        """The main figures of the report, as one Matplotlib figure."""
-        from eigenshot.report.figures import draw
+    @overload
+    def plot(self, panel: None = None, ax: None = None) -> Figure: ...
 
-        return draw(self)
+    @overload
+    def plot(self, panel: str, ax: Axes | None = None) -> Axes: ...
+
+    def plot(self, panel: str | None = None, ax: Axes | None = None) -> Figure | Axes:
+        """The report's main figures as one Matplotlib figure, or the axes of one panel.
+
+        Args:
+            panel: One of `panel_names()`, to draw with no title and in the current Matplotlib style.
+            ax: Where to draw that panel. A new figure by default.
+        """
+        from eigenshot.report.figures import draw, draw_panel
+
+        return draw(self) if panel is None and ax is None else draw_panel(self, panel, ax)
+
+    def panel_names(self) -> list[str]:
+        """What `plot` can draw, in the report's order. A row's heading comes first, as in "Mode 1/Weights"."""
+        from eigenshot.report.figures import panel_names
+
+        return panel_names(self)
 
     def _repr_html_(self) -> str:
         from eigenshot.report.html import notebook_view

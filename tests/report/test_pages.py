@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import eigenshot as es
-from eigenshot.report.figures import draw_panel, panel_names
 from eigenshot.report.html import render
 from eigenshot.report.pages import page_of
 
@@ -44,21 +43,23 @@ def test_the_figure_shows_the_components(analysis):
 def test_one_panel_is_drawn_into_given_axes_in_the_callers_style(analysis):
     with plt.rc_context({"font.size": 7}):
         figure, axes = plt.subplots(figsize=(3.4, 2.4))
-        assert draw_panel(analysis, "Mode 1/Weights", axes) is axes
+        assert analysis.plot("Mode 1/Weights", axes) is axes
     np.testing.assert_array_equal(axes.lines[0].get_ydata(), analysis.modes.weights[:, 1])
     assert figure.axes == [axes] and axes.get_title() == "" and axes.xaxis.label.get_size() == 7
     plt.close(figure)
-    image = draw_panel(analysis, "Mode 0").images[0]
+    image = analysis.plot("Mode 0").images[0]
     np.testing.assert_array_equal(image.get_array(), analysis.modes.components[0])
     plt.close(image.figure)
     with pytest.raises(es.EigenshotError, match="did you mean 'Mode 1/Weights'"):
-        draw_panel(analysis, "Mode 1/weight")
+        analysis.plot("Mode 1/weight")
+    with pytest.raises(es.EigenshotError, match="give its name too"):
+        analysis.plot(ax=axes)
 
 
 def test_every_panel_has_a_name_of_its_own(analysis, phase):
     for result in (analysis, analysis.ica, analysis.pca_stability, phase, phase.peaks):
         rows = [panel for section in page_of(result).sections for panel in section.panels]
-        assert len(panel_names(result)) == sum(len(panel.figures) for panel in rows)
+        assert len(result.panel_names()) == sum(len(panel.figures) for panel in rows)
 
 
 def test_a_legend_covers_neither_the_data_nor_the_title(phase):
@@ -75,7 +76,7 @@ def test_a_legend_covers_neither_the_data_nor_the_title(phase):
 def test_tick_labels_of_a_scan_in_seconds_stay_apart(phase):
     with plt.rc_context({"font.size": 8}):
         figure, fringe = plt.subplots(figsize=(3.1, 2.3), layout="constrained")
-        draw_panel(phase, "Fringe", fringe)
+        phase.plot("Fringe", fringe)
         figure.canvas.draw()
         boxes = [label.get_window_extent() for label in fringe.get_xticklabels()]
     assert all(right.x0 - left.x1 > left.height for left, right in pairwise(boxes))

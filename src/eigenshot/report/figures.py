@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
-from eigenshot.errors import unknown
+from eigenshot.errors import EigenshotError, unknown
 from eigenshot.report.page import COLOURS, Chart, Picture
 from eigenshot.report.pages import page_of
 from eigenshot.result import Result
@@ -45,16 +45,11 @@ def panel_names(result: Result) -> list[str]:
     return list(_parts(result))
 
 
-def draw_panel(result: Result, name: str, ax: Axes | None = None) -> Axes:
-    """One chart or image of the report, with no title and in the current Matplotlib style.
-
-    Args:
-        result: Any result, fresh or from `open`.
-        name: The panel's title, such as "Histogram". In a row that has a heading it follows
-            that heading, as in "Mode 1/Weights".
-        ax: Where to draw. A new figure by default.
-    """
+def draw_panel(result: Result, name: str | None, ax: Axes | None = None) -> Axes:
+    """One chart or image of the report, with no title and in the current Matplotlib style."""
     parts = _parts(result)
+    if name is None:
+        raise EigenshotError(f"ax holds one panel: give its name too, one of {', '.join(parts)}")
     if name not in parts:
         raise unknown("panel", name, list(parts))
     if ax is None:
