@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import shlex
 import sys
@@ -65,3 +66,12 @@ def test_the_tutorial_and_the_pages_that_build_on_it_give_what_they_promise(foll
 def test_the_api_reference_has_every_public_name():
     listed = re.findall(r"^::: eigenshot\.(\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
     assert sorted(listed) == sorted(es.__all__)
+
+
+def test_every_public_member_in_the_api_reference_has_a_docstring():
+    for name in re.findall(r"^::: (\S+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE):
+        bases = getattr(pkgutil.resolve_name(name), "__mro__", ())
+        for base in (base for base in bases if base.__module__.startswith("eigenshot")):
+            for member, value in vars(base).items():
+                ours = isinstance(value, property) or callable(value)
+                assert value.__doc__ or not ours or member.startswith("_"), (name, member)

@@ -24,6 +24,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Decompose `(samples, features)`. `y` is ignored."""
         result = self._decompose(validate_data(self, X, dtype=FLOATS, ensure_min_samples=FEWEST_SAMPLES))
         self.decomposition_, self.mean_ = result, result.mean
         self.components_, self.mixing_ = result.filters, result.components.T
@@ -33,13 +34,16 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Array:
+        """Fit, and give the weights of these samples."""
         return self.fit(X).decomposition_.weights.copy()
 
     def transform(self, X: ArrayLike) -> Array:
+        """The weights of new samples, `(samples, components)`."""
         check_is_fitted(self)
         return self.decomposition_.project(validate_data(self, X, dtype=FLOATS, reset=False))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
+        """The samples that these weights stand for."""
         check_is_fitted(self)
         return self.decomposition_.reconstruct(weights=check_array(X, dtype=FLOATS))
 

@@ -47,6 +47,7 @@ class Run(Result):
         return np.asarray(self.table["set_aside"] == "")
 
     def rows(self) -> list[dict[str, Any]]:
+        """The table, as a dict for each shot."""
         return [{str(name): value for name, value in row.items()} for row in self.table.to_dict("records")]
 
     def labelled(self) -> Axes:
@@ -73,18 +74,22 @@ class Shots(Labelled):
 
     @property
     def table(self) -> pd.DataFrame:
+        """A row a shot: `file`, the parameters, `set_aside` (empty or the reason), and sums and moments."""
         return self.run.table
 
     @property
     def mask(self) -> Array:
+        """True for the pixels that have light. The others hold 0."""
         return self.run.mask
 
     @property
     def atom_mask(self) -> Array:
+        """True for the pixels that have atoms in any shot."""
         return self.run.atom_mask
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What was guessed and done, in words."""
         return self.run.notes
 
     def __len__(self) -> int:

@@ -48,6 +48,7 @@ class InModes(Result):
 
     @property
     def labels(self) -> list[str]:
+        """The cause that each mode is named after, such as "number" or "shift". Labels may repeat."""
         return list(self.mode_table["label"])
 
     @property

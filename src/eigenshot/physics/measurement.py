@@ -28,10 +28,12 @@ class Measurement(InModes):
 
     @property
     def weights(self) -> Array:
+        """`(shots, modes)`, in each mode's unit and from the saved mean."""
         return self.modes.weights
 
     @property
     def flagged(self) -> Array:
+        """True for each shot that has a flag."""
         return np.array([flag != "" for flag in self.flags])
 
 

@@ -30,6 +30,7 @@ class Stability(Result):
 
     @property
     def stable(self) -> Array:
+        """`(k,)`: True for each component whose score is at least 0.9."""
         return self.scores >= STABLE
 
 

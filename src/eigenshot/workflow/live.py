@@ -220,6 +220,7 @@ class Live:
             self.adopt(self.basis, shots.run)
 
     def last_image(self) -> Array | None:
+        """A copy of the newest shot's image, or None until a shot was usable."""
         with self._lock:
             return None if self._images is None else self._images[(self.count - 1) % self._size].copy()
 

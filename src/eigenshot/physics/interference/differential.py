@@ -42,8 +42,8 @@ def differential_phase(a: ArrayLike, b: ArrayLike) -> DifferentialPhase:
     Unlike a fit of an ellipse to the pairs, it is not pushed away from 0 and π by the noise.
 
     Args:
-        a, b: One signal a shot from each, such as `Phase.fraction`. Shots with NaN are left out.
-            The common phase must spread evenly over the circle.
+        a: The first one's signal in each shot, such as `Phase.fraction`. Its phase must spread evenly over the circle.
+        b: The second one's, in the same shots. A shot with NaN in either is left out.
     """
     first, second = as_numbers(a, "a"), as_numbers(b, "b")
     if first.ndim != 1 or first.shape != second.shape:

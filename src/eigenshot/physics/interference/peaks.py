@@ -63,6 +63,7 @@ class PeakFit(Result):
 
     @property
     def shares(self) -> Array:
+        """`(shots, ports)`: each port's share of the fitted atoms."""
         return np.asarray(self.counts / self.counts.sum(axis=1, keepdims=True))
 
 

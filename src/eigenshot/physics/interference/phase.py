@@ -70,6 +70,7 @@ class Phase(Result):
 
     @property
     def trusted(self) -> bool:
+        """Interference was detected, and there are no `doubts`."""
         return self.detected and not self.doubts
 
 
