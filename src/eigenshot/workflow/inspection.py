@@ -10,8 +10,10 @@ import pandas as pd
 
 from eigenshot.reading.formats import format_of
 from eigenshot.reading.join import join
+from eigenshot.reading.layout import Address
 from eigenshot.reading.stacks import Stacks, read_stacks
 from eigenshot.reading.tables import read_table
+from eigenshot.report.page import counted
 from eigenshot.workflow.loading import checked, with_recipe
 from eigenshot.workflow.output import staged
 from eigenshot.workflow.recipe import recipe_text, recorded
@@ -32,6 +34,7 @@ class Inspection:
     parameters: dict[str, "pd.Series[Any]"]
     skipped: list[str]
     sample: Stacks
+    files: list[dict[str, str]]  # of each shot in the sample, by role
     recipe: dict[str, Any]
 
     def __str__(self) -> str:
@@ -39,7 +42,8 @@ class Inspection:
         lines = [f"Format: {self.format}, {stack.shape[1]} × {stack.shape[2]} pixels of {stack.dtype.name}."]
         lines += [
             f"Shots: {self.shots}"
-            + f", of which {self.incomplete} lack a frame" * bool(self.incomplete)
+            + f", of which {self.incomplete} {'lacks' if self.incomplete == 1 else 'lack'} a frame"
+            * bool(self.incomplete)
             + ".",
             *self.notes,
         ]
@@ -50,15 +54,10 @@ class Inspection:
         ]
         varying = {name: column.dropna() for name, column in self.parameters.items() if column.nunique() > 1}
         lines.append(
-            f"Parameters: {len(self.parameters)}, of which {len(varying)} vary in the {len(stack)} shots read."
+            f"Parameters: {len(self.parameters)}, of which {len(varying)} {'varies' if len(varying) == 1 else 'vary'} "
+            f"in the {counted(len(stack), 'shot')} read."
         )
-        for name, column in list(varying.items())[:30]:
-            span = (
-                f"{column.min()} to {column.max()}"
-                if column.dtype.kind in "iufM"
-                else ", ".join(map(str, column.unique()[:4]))
-            )
-            lines.append(f"  {name}: {span}")
+        lines += [f"  {name}: {_span(column)}" for name, column in list(varying.items())[:30]]
         if constant := [name for name in self.parameters if name not in varying]:
             lines.append(f"  Constant: {_some(constant)}")
         return "\n".join(lines + [f"Files skipped: {_some(self.skipped)}"] * bool(self.skipped))
@@ -70,17 +69,20 @@ class Inspection:
         from matplotlib.figure import Figure
 
         count, roles = min(SHOTS_SHOWN, self.shots), self.sample.frames
-        figure = Figure(figsize=(2.6 * count, 2.4 * len(roles)), layout="constrained")
+        tall = np.clip(np.divide(*roles["atoms"].shape[1:]), 0.2, 2)
+        figure = Figure(figsize=(2.6 * count + 0.5, (0.6 + 2.3 * tall) * len(roles)), layout="constrained")
+        figure.supxlabel("column", fontsize=8)
+        figure.supylabel("row", fontsize=8)
         for row, (role, stack) in zip(
             figure.subplots(len(roles), count, squeeze=False), roles.items(), strict=True
         ):
             low, high = np.nanquantile(
                 roles["atoms" if "dark" in role else role][:count, ::4, ::4], [0.001, 0.999]
             )
-            for axes, frame, name in zip(row, stack, self.sample.names, strict=False):
+            for axes, frame, files in zip(row, stack, self.files, strict=False):
                 axes.imshow(frame, cmap="gray", vmin=min(low, np.nanmedian(frame)), vmax=high)
-                axes.set_title(f"{name[-30:]}\n{role}", fontsize=7, parse_math=False)
-                axes.set_axis_off()
+                axes.set_title(f"{files.get(role, 'missing')[-30:]}\n{role}", fontsize=7, parse_math=False)
+                axes.tick_params(labelsize=7)
         with staged(Path(folder).expanduser()) as stage:
             figure.savefig(stage / "contact-sheet.png")
             (stage / "recipe.toml").write_text(recipe_text(self.recipe), encoding="utf-8")
@@ -114,8 +116,25 @@ def inspect(source: Any = None, *, recipe: str | PathLike[str] | None = None, **
         parameters=parameters,
         skipped=[plan.listing.name(path) for path in plan.listing.skipped],
         sample=sample,
+        files=[{role: _file_of(frame) for role, frame in plan.shots[i].items()} for i in picked],
         recipe=recorded(given),
     )
+
+
+def _file_of(frame: Address) -> str:
+    return frame.path.name + f"[{frame.page}]" * (frame.page is not None)
+
+
+def _span(column: "pd.Series[Any]") -> str:
+    if column.dtype.kind not in "iufM":
+        return ", ".join(map(str, column.unique()[:4]))
+    low, high = column.min(), column.max()
+    if column.dtype.kind != "f":
+        return f"{low} to {high}"
+    # A narrow scan about a large value needs more digits than a wide one.
+    size = max(abs(low), abs(high))
+    digits = 4 + int(np.log10(max(1, size / (high - low)))) if np.isfinite(size) else 4
+    return " to ".join(f"{float(f'{end:.{digits}g}'):.15g}" for end in (low, high))
 
 
 def _some(names: list[str]) -> str:
