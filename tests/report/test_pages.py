@@ -87,3 +87,24 @@ def test_a_doubt_names_what_it_is_about(phase):
     """The live page lists the findings on the phase and on the calibration together."""
     doubted = replace(phase, doubts=("the ports overlap",))
     assert page_of(doubted).findings[0].text == "Don't trust the phase: the ports overlap."
+
+
+def test_a_mode_is_titled_as_in_its_sentence_and_new_shots_get_their_own_rms():
+    def moved(pixels):
+        shift = np.outer(np.resize([-pixels, pixels], 30), (0.6, 0.8))
+        return es.simulate(30, shape=(48, 64), ports=[(0, 0)], halo=0, jitter=(0, 0), shift=shift).images
+
+    saved = es.analyze(moved(1))
+    anchor = f"mode{saved.labels.index('shift')}"
+    before, after = (
+        next(
+            panel
+            for section in page_of(result).sections
+            for panel in section.panels
+            if panel.anchor == anchor
+        )
+        for result in (saved, es.apply(saved, moved(0.3)))
+    )
+    assert before.title.endswith("shift, diagonally")
+    assert any("pixels diagonally" in finding.text for finding in page_of(saved).findings)
+    assert after.text == f"These shots: 0.30 pixels rms about the saved mean. The saved run: {before.text}"

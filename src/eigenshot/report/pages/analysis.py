@@ -70,9 +70,7 @@ def findings(result: Analysis) -> list[Finding]:
             continue
         text = SENTENCES[row["label"]].format(
             amount=modes.amount(row["rms"], row["unit"]),
-            detail=row["detail"].replace(
-                "mixed", "diagonally" if row["label"] == "shift" else "along one axis"
-            ),
+            detail=modes.detail(row),
             clouds=result.clouds,
             share=percent(result.modes.variances[index] / result.modes.total_variance),
         )

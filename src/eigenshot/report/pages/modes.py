@@ -10,6 +10,7 @@ from eigenshot.physics.analysis import InModes
 from eigenshot.physics.causes.oscillations import wave_of
 from eigenshot.physics.causes.parameters import ORDER
 from eigenshot.physics.causes.residuals import binned_view, residuals
+from eigenshot.physics.measurement import Measurement
 from eigenshot.report.page import (
     Chart,
     Explorer,
@@ -37,6 +38,18 @@ def amount(value: float, unit: str) -> str:
     return f"{number}%" if unit == "%" else f"{number} {unit}"
 
 
+def detail(row: dict[Any, Any]) -> str:
+    """A mode's detail, with a mix of its family's templates put in words."""
+    words = {"shift": "diagonally", "width": "along one axis"}
+    return str(words.get(row["label"], "mixed") if row["detail"] == "mixed" else row["detail"])
+
+
+def _rms(result: InModes) -> Array:
+    """Of these shots' weights, about the basis's mean."""
+    weights = result.modes.weights[result.run.used]
+    return np.asarray(np.sqrt(np.sum(weights**2, axis=0) / (len(weights) or np.nan)))
+
+
 def section(
     result: InModes, drivers: pd.DataFrame | None = None, oscillations: pd.DataFrame | None = None
 ) -> Section:
@@ -47,7 +60,11 @@ def section(
         if not row["secondary"]
     ]
     if minor := [index for index, row in enumerate(rows) if row["secondary"] or index >= MOST_PANELS]:
-        table = result.mode_table.loc[minor, ["label", "detail", "rms", "unit"]].reset_index(names="mode")
+        table = result.mode_table[["label", "detail", "rms", "unit"]].assign(detail=list(map(detail, rows)))
+        if isinstance(result, Measurement):
+            table.insert(3, "saved rms", table["rms"])
+            table["rms"] = _rms(result)
+        table = table.loc[minor].reset_index(names="mode")
         panels.append(
             Panel(
                 "Further modes", "One whose detail is a product is a side effect of those modes.", table=table
@@ -98,10 +115,13 @@ def _panel(
         Chart("Histogram", label, "shots", [histogram(weights)]),
     ]
     text = f"{amount(row['rms'], row['unit'])} rms, {percent(result.modes.variances[index] / result.modes.total_variance)} of the variance."
+    if isinstance(result, Measurement):
+        here = amount(_rms(result)[index], row["unit"])
+        text = f"These shots: {here} rms about the saved mean. The saved run: {text}"
     text += f" Match with its name {row['match']:.2f}." * bool(np.isfinite(row["match"]))
     text += f" Stability {row['stability']:.2f}." * bool(np.isfinite(row["stability"]))
     text += f" It and mode {row['partner']} are the sine and cosine of one motion." * (row["partner"] >= 0)
-    title = f"Mode {index}: {row['label']}" + f", {row['detail']}" * (row["label"] in ("shift", "width"))
+    title = f"Mode {index}: {row['label']}" + f", {detail(row)}" * (row["label"] in ("shift", "width"))
     doubt = "unstable" if row["stability"] < SHAKY else "fits no name" if row["label"] == "unknown" else ""
     return Panel(title, text, figures, doubt=doubt, anchor=f"mode{index}")
 
