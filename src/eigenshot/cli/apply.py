@@ -1,5 +1,6 @@
 """eigenshot apply"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,16 +8,17 @@ import typer
 
 import eigenshot as es
 from eigenshot.cli.arguments import Output, parsed, with_load_options
-from eigenshot.cli.job import write_report
+from eigenshot.cli.job import settings, write_report
 from eigenshot.errors import EigenshotError
+from eigenshot.workflow.options import OF_NEW_SHOTS
 
 
-@with_load_options
+@partial(with_load_options, offered=OF_NEW_SHOTS)
 def apply(
     loading: dict[str, Any],
     result: Annotated[
-        Path, typer.Argument(metavar="RESULT", help="The output folder of an earlier analyze.")
-    ],
+        Path | None, typer.Argument(metavar="RESULT", help="The output folder of an earlier analyze.")
+    ] = None,
     output: Output = Path("eigenshot-applied"),
     denoise: Annotated[
         bool, typer.Option("--denoise", help="Also write the shots as rebuilt from the modes.")
@@ -27,14 +29,18 @@ def apply(
     images: Annotated[str, typer.Option(help="The format of those: tif, h5 or npy.")] = "tif",
 ) -> None:
     """Measure new shots in a saved basis, with the saved masks and probes."""
-    source = loading.pop("source")
-    if source is None:
+    from eigenshot.workflow.loading import with_recipe
+
+    if (named := settings("apply", loading, basis=result).get("basis")) is None:
+        raise EigenshotError("there is no RESULT: give the output folder of an earlier analyze")
+    basis, given = Path(named), with_recipe(loading.pop("source"), loading.pop("recipe"), loading)
+    if (source := given.pop("source", None)) is None:
         raise EigenshotError("there is no SOURCE: give the new shots after the saved result")
-    if output.resolve() in (result.resolve(), result.resolve().parent if result.is_file() else None):
+    if output.resolve() in (basis.resolve(), basis.resolve().parent if basis.is_file() else None):
         raise EigenshotError(f"the output would replace the saved result in {output}: choose another folder")
 
     def work(folder: Path) -> "es.Measurement":
-        measured = es.apply(result, source, **loading)
+        measured = es.apply(basis, source, **given)
         if (denoise or remove) and measured.shots:
             blocks = measured.shots.blocks
             blocks.resources.require(

@@ -2,7 +2,7 @@
 
 import inspect
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import fields
 from functools import wraps
 from pathlib import Path
@@ -12,6 +12,8 @@ import typer
 
 from eigenshot.errors import EigenshotError
 from eigenshot.workflow.options import Options
+
+EVERY = frozenset(option.name for option in fields(Options))
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the results.")]
 Sources = Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help="A folder, a glob or files.")]
@@ -28,10 +30,11 @@ Ports = Annotated[
 ]
 
 
-def with_load_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a source, a recipe and every option of `load`, gathered in its argument `loading`."""
+def with_load_options(command: Callable[..., None], offered: Container[str] = EVERY) -> Callable[..., None]:
+    """Give a command a source, a recipe and these options of `load`, gathered in its argument `loading`."""
+    options = [option for option in fields(Options) if option.name in offered]
     shared: dict[str, Any] = {"source": Sources, "recipe": Recipe}
-    for option in fields(Options):
+    for option in options:
         kind = option.metadata["rule"].typed_as
         flag = option.name.replace("_", "-")
         flags = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
@@ -45,7 +48,7 @@ def with_load_options(command: Callable[..., None]) -> Callable[..., None]:
         loading = {name: arguments.pop(name) for name in shared}
         sources = loading["source"] or [None]
         loading["source"] = sources[0] if len(sources) == 1 else sources
-        for option in fields(Options):
+        for option in options:
             loading[option.name] = parsed(option.name, loading[option.name], option.metadata["rule"].typed_as)
         command(loading=loading, **arguments)
 

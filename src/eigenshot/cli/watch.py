@@ -1,16 +1,18 @@
 """eigenshot watch"""
 
 import signal
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from eigenshot.cli.arguments import Components, Method, Output, with_load_options
+from eigenshot.cli.arguments import EVERY, Components, Method, Output, with_load_options
 from eigenshot.cli.job import settings
+from eigenshot.workflow.options import RESOURCES
 
 
-@with_load_options
+@partial(with_load_options, offered=EVERY.difference(RESOURCES))
 def watch(
     loading: dict[str, Any],
     output: Output = Path("eigenshot-live"),
@@ -35,6 +37,7 @@ def watch(
 
     chosen = settings("analyze", loading, n_components=n_components, method=method)
     scan = settings("calibrate", loading, scan=scan, reference=None, ports=None).get("scan")
+    basis = settings("apply", loading, basis=basis).get("basis")
     given = with_recipe(loading.pop("source"), loading.pop("recipe"), loading)
     running = Watch(given, output, typer.echo, window=window, basis=basis, scan=scan, **chosen)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -11,13 +11,12 @@ from eigenshot.physics.measurement import Measurement, measure_in
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import storage
 from eigenshot.workflow.loading import load_with
-from eigenshot.workflow.options import RESOURCES, stated
-from eigenshot.workflow.recipe import IN_MEMORY
+from eigenshot.workflow.options import OF_NEW_SHOTS, stated
+from eigenshot.workflow.recipe import IN_MEMORY, recorded
 from eigenshot.workflow.sources import Source
 
 # The optics and masks come with the darkroom.
 KEPT = ("frames", "camera", "reader", "roi", "binning", "regions")
-OWN = ("frames", "reader", "regions", "table", "where", "exclude", "keep", *RESOURCES)
 
 
 def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
@@ -29,10 +28,13 @@ def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
 
 def options_of(analysis: Analysis, given: dict[str, Any]) -> dict[str, Any]:
     """The options that load new shots as the saved ones were loaded."""
-    given = stated(given)
-    for name in given.keys() - OWN:
-        raise EigenshotError(f"{name} is fixed by the saved result: only {', '.join(OWN)} can be given")
-    recipe = analysis.run.recipe
+    given, recipe = stated(given), analysis.run.recipe
+    for name in given.keys() - OF_NEW_SHOTS:
+        # A recipe repeats the saved values, which changes nothing.
+        if recorded({name: given.pop(name)}) != {name: recipe.get(name)}:
+            raise EigenshotError(
+                f"{name} is fixed by the saved result: only {', '.join(OF_NEW_SHOTS)} can be given"
+            )
     if "reader" in recipe.get(IN_MEMORY, []) and "reader" not in given:
         raise EigenshotError("the saved shots were read by a Python function: pass reader again")
     kept = {name: recipe[name] for name in KEPT if name in recipe}
@@ -56,4 +58,5 @@ def apply(result: Analysis | str | PathLike[str], shots: Shots | Source, **optio
     analysis = saved_analysis(result)
     if not isinstance(shots, Shots):
         shots = load_with({"source": shots} | options_of(analysis, options), analysis.run.darkroom)
-    return measure_in(analysis, replace(shots, run=replace(shots.run, darkroom=None)))
+    recipe = shots.run.recipe | {"apply": recorded({"basis": result})}
+    return measure_in(analysis, replace(shots, run=replace(shots.run, darkroom=None, recipe=recipe)))

@@ -12,6 +12,8 @@ from eigenshot.errors import EigenshotError, unknown
 from eigenshot.separation.resources import Resources, bytes_in
 
 RESOURCES = ("memory", "scheduler", "device")  # they belong to the machine, and not to the result
+# Those that belong to new shots. A saved basis fixes the others.
+OF_NEW_SHOTS = ("frames", "reader", "regions", "table", "where", "exclude", "keep", *RESOURCES)
 ROLES = ("atoms", "probe", "dark", "atoms_dark", "probe_dark")
 
 

@@ -14,8 +14,8 @@ from eigenshot.workflow.options import RESOURCES
 from eigenshot.workflow.plain import toml_ready
 
 FORMAT_VERSION = 1
-COMMANDS = ("analyze", "phase", "calibrate", "separate")  # each may have a table of its own settings
-PATHS = ("source", "table")
+COMMANDS = ("analyze", "apply", "phase", "calibrate", "separate")  # each may have a table of its own settings
+PATHS = ("source", "table", "basis")
 IN_MEMORY = "in_memory"  # lists the options that were Python objects, which a file can't hold
 
 
@@ -62,6 +62,9 @@ def _completed(path: Path, saved: dict[str, Any], given: Mapping[str, Any]) -> d
     for name in saved.pop(IN_MEMORY, []):
         if given.get(name) is None:
             raise EigenshotError(f"{path} was made with {name} as a Python object: pass {name} again")
+    for name in set(PATHS) & set(saved):  # relative to the recipe, so that it can move with its data
+        paths = [str(path.parent / Path(str(entry)).expanduser()) for entry in np.ravel(saved[name])]
+        saved[name] = paths if isinstance(saved[name], list) else paths[0]
     return saved
 
 
@@ -79,7 +82,4 @@ def _read(path: Path) -> dict[str, Any]:
         raise EigenshotError(
             f"{path} has format {version}, and this eigenshot reads {FORMAT_VERSION}: upgrade it"
         )
-    for name in set(PATHS) & set(entries):  # relative to the recipe, so that it can move with its data
-        paths = [str(path.parent / Path(str(entry)).expanduser()) for entry in np.ravel(entries[name])]
-        entries[name] = paths if isinstance(entries[name], list) else paths[0]
     return entries

@@ -80,6 +80,7 @@ class Watch:
             method,
             self._live.basis,
         )
+        self._recipe = recorded({"source": root}) | ({"apply": recorded({"basis": basis})} if basis else {})
         chosen = self._live.options
         self._arrivals = Arrivals(
             root,
@@ -245,7 +246,7 @@ class Watch:
         waiting = self._arrivals.problems(0)
         with staged(self._output) as stage:
             if shots:
-                run = replace(shots.run, recipe=recorded({"source": self._root}) | shots.run.recipe)
+                run = replace(shots.run, recipe=self._recipe | shots.run.recipe)
                 final = write_all(replace(analysis, run=run, shots=shots) if analysis else run, stage).table
                 if self._results.phase:
                     final = final.assign(
