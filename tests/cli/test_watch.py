@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -16,6 +17,7 @@ from helpers import write_labscript, write_shots
 
 import eigenshot as es
 from eigenshot.workflow.journal import Journal
+from eigenshot.workflow.watching import Watch
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 fetch = build_opener(ProxyHandler({})).open
@@ -159,3 +161,34 @@ def test_a_full_disk_is_named_and_keeps_the_rows_so_far(tmp_path):
     journal = Journal(tmp_path, tmp_path)
     assert journal.names() == ["first"]
     journal.close()
+
+
+def watched(folder, count, **options):
+    """A watch in this process, which ends once it has taken so many shots."""
+    watch = Watch({"source": folder}, folder / "out", lambda _: None, **options)
+    with ThreadPoolExecutor(1) as pool:
+        running, deadline = pool.submit(watch.run), time.monotonic() + 40
+        while watch.latest()["shots"] < count and time.monotonic() < deadline:
+            time.sleep(0.02)
+        watch.stopping.set()
+        running.result()
+    return watch, pd.read_csv(folder / "out" / "shots.csv")
+
+
+def test_the_table_has_no_modes_of_earlier_rounds(tmp_path, frames):
+    journal = Journal(tmp_path / "out", write_shots(tmp_path, frames).resolve())
+    journal.append("old", {"file": "old", "set_aside": "", "tof": 3, "number": 2, "fringe_7": 1})
+    journal.close()
+    table = watched(tmp_path, 13)[1]
+    assert "fringe_7" not in table and list(table.loc[0, ["tof", "number"]]) == [3, 2]
+
+
+def test_with_a_basis_all_weights_are_in_it_and_alerts_count_from_0(tmp_path, frames):
+    basis = es.analyze(es.load(frames)).save(tmp_path / "basis")
+    frames["atoms"][9, 20:30, 20:30] //= 4
+    watch, table = watched(write_shots(tmp_path / "new", frames), 12, basis=str(basis), window=6)
+    applied = es.apply(basis, frames)
+    np.testing.assert_allclose(table[applied.names], applied.weights, atol=0.01)
+    assert list(table["flag"].dropna().index) == [9]
+    assert "At shot 9: atoms_9.tif" in watch.page().sections[0].panels[0].table.to_csv()
+    assert es.open(tmp_path / "new" / "out").run.recipe["apply"] == {"basis": str(basis)}

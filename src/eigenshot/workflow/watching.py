@@ -1,8 +1,9 @@
 """A watch over a folder: one loop takes every shot, and another analyses the window as often as it can."""
 
+import re
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -16,6 +17,7 @@ from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.physics import alerts
 from eigenshot.physics.analysis import Analysis, analyse
+from eigenshot.physics.causes.modes import LABELS
 from eigenshot.physics.interference.calibration import Calibration
 from eigenshot.physics.interference.phase import FEWEST_SHOTS, Phase
 from eigenshot.physics.measurement import measure_in
@@ -108,7 +110,7 @@ class Watch:
 
     def page(self) -> Page:
         results = self._results
-        texts = [f"At shot {alert['shots']}: {alert['text']}" for alert in self._alerts]
+        texts = [f"At shot {max(0, alert['shots'] - 1)}: {alert['text']}" for alert in self._alerts]
         table = pd.DataFrame(list(self._recent))
         return watch.page(
             self._count,
@@ -164,14 +166,17 @@ class Watch:
 
     def _take(self, arrival: Arrival, *, counted: bool) -> None:
         frames = {role: stack[0] for role, stack in arrival.stacks.frames.items()}
+        settled = self._saved or self._results.count >= alerts.SETTLED
         row = self._live.add(frames, arrival.stacks.first_parameters(), name=arrival.name)
+        if not settled and row.get("flag"):
+            row["flag"] = ""
         if not counted:
             self._journal.append(arrival.name, row)
         self._recent.append(row)
         self._count += not counted
         if row["set_aside"] and not counted:
             self._alert(f"{arrival.name} failed: {row['set_aside']}.")
-        elif row.get("flag") and (self._saved or self._results.count >= alerts.SETTLED) and not counted:
+        elif row.get("flag") and not counted:
             self._alert(f"{arrival.name} is unusual: {row['flag']}.")
 
     def _listen(self) -> None:
@@ -255,10 +260,26 @@ class Watch:
                             for name in ("fraction", "phase", "phase_error")
                         }
                     )
-                final = final.set_index("file", drop=False)
-                table = pd.concat([final, table.drop(final.index, errors="ignore")]).loc[table.index]
+                table = self._merged(table, final.set_index("file", drop=False), run.parameters)
             unread = pd.DataFrame({"file": sorted(waiting, key=natural)}).assign(
                 set_aside=lambda rows: rows["file"].map(waiting)
             )
             write_table(pd.concat([table, unread]) if len(unread) else table, stage / "shots.csv")
         self._say(f"Report: {self._output / 'report.html'}")
+
+    def _merged(self, journal: pd.DataFrame, final: pd.DataFrame, logged: Collection[str]) -> pd.DataFrame:
+        """Every shot, with columns for one set of modes: the saved one, or else the last round's."""
+
+        def weights_in(table: pd.DataFrame) -> list[str]:
+            names = (name for name in table.columns if name not in logged)
+            return [name for name in names if re.sub(r"_\d+$", "", name) in LABELS]
+
+        if self._saved:
+            final = final.drop(columns=weights_in(final))
+        else:
+            journal = journal.drop(columns=[name for name in weights_in(journal) if name not in final])
+        on_arrival = [
+            name for name in (*weights_in(journal), "flag") if name in journal and name not in final
+        ]
+        rows = [final.join(journal[on_arrival]), journal.drop(final.index, errors="ignore")]
+        return pd.concat(rows).loc[journal.index]

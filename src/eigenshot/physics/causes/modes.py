@@ -20,6 +20,7 @@ LEAST_MATCH = 0.68
 MOST_OVERLAP = 0.9  # of a new mode's weights with those of the modes named so far
 BACKGROUNDS = ("halo", "offset", "fringe")
 UNITS = {"number": "%", "width": "%", "population": "%", "halo": "%", "rotation": "rad", "offset": "OD"}
+LABELS = (*UNITS, "shift", "fringe", "unknown")
 
 
 @dataclass(frozen=True)
