@@ -140,8 +140,21 @@ def test_bad_input_is_named(shots, options, message):
 def test_real_momentum_orders(real_data):
     result = es.phase(es.load(real_data / "raman-cropped.npz"))
     assert len(result.port_centres) >= 10 and result.shares.min() > -0.02
+    assert result.fraction[result.outside] == pytest.approx([0.81], abs=0.01) and not result.trusted
 
 
 def test_half_a_fringe_and_a_wrong_visibility_are_doubted():
     assert not es.phase(es.simulate(phase=np.random.default_rng(0).uniform(0, np.pi / 2, 100)).images).trusted
     assert not es.phase(es.simulate(40).images, visibility=0.4).trusted
+
+
+@pytest.mark.parametrize(("shots", "dephasing"), [(30, 0), (120, 0), (120, 2)])
+def test_a_shot_far_outside_the_fringe_gets_no_phase(shots, dephasing, tmp_path):
+    phase, visibility = np.random.default_rng(0).uniform(0, 2 * np.pi, shots), np.full(shots, 0.5)
+    phase[7], visibility[7] = 0, 0.95
+    run = es.simulate(shots, phase=phase, visibility=visibility, dephasing=dephasing)
+    result = es.phase(run.images)
+    assert list(np.flatnonzero(result.outside)) == [7] and np.isnan(result.phase_error[7])
+    assert result.fraction[7] == pytest.approx(run.truth["fraction"][7], abs=0.02)
+    assert result.trusted == (shots == 120) and result.full_circle == bool(dephasing)
+    assert "outside the fringe in 1 shot" in (result.save(tmp_path) / "summary.json").read_text("utf-8")

@@ -20,6 +20,7 @@ FEWEST_SHOTS = 10
 CLEAR = 2.5  # times its error that the fraction must vary by
 LEAST_SWING = 0.002  # rms: below it, a varying fraction may be the method's own doing
 BACKGROUND_DOUBT = 0.02  # the part of the background under the ports that may have been misjudged
+MOST_OUTSIDE = 0.02  # of the shots: with more outside the fringe, its ends are in doubt
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,7 +32,7 @@ class Phase(Result):
         full_circle: The phase covers [0, 2π). Otherwise it is folded into [0, π].
         doubts: The consistency checks that failed, in words. `trusted` is True only without any.
         fraction: The reference port's share of the coherent atoms.
-        phase: In radians, 0 where the fraction peaks. Its overall sign can't be known.
+        phase: In radians, 0 where the fraction peaks. Its overall sign can't be known. NaN where `outside`.
         visibility: The fraction's full swing, about `middle`.
         shares: `(shots, ports)`.
         number: The summed density of the coherent atoms.
@@ -72,6 +73,11 @@ class Phase(Result):
     def trusted(self) -> bool:
         """Interference was detected, and there are no `doubts`."""
         return self.detected and not self.doubts
+
+    @property
+    def outside(self) -> Array:
+        """True for each shot whose fraction lies so far outside the fringe that no phase explains it."""
+        return np.asarray(self.detected & np.isfinite(self.fraction) & np.isnan(self.phase))
 
 
 def read_fractions(shots: Shots, drawn: Array | None, reference: int | tuple[float, float] | None) -> Phase:
@@ -132,7 +138,7 @@ def with_phase(result: Phase, period: float | None, visibility: float | None) ->
         fringe = fit_fringe(result.scan[known], result.fraction[known], period)
         covered = fringe.significant and fringe.period < np.ptp(result.scan[known])
     if result.full_circle:
-        return replace(result, fringe=fringe)
+        return _checked(replace(result, fringe=fringe))
 
     if visibility is not None:
         middle, swing, swing_error = 0.5, visibility / 2, 0.0
@@ -146,13 +152,11 @@ def with_phase(result: Phase, period: float | None, visibility: float | None) ->
                 "the fractions may not reach both ends of the fringe, as those of a random phase would: "
                 "the shares hold, but for the phase give the scan or the visibility",
             )
-    if np.mean(abs(values - middle) > 1.1 * swing + 3 * errors) > 0.1:
-        doubts += ("the fraction swings further than the visibility allows",)
     ends = 0.0 if visibility else _visibility_error(result, swing, swing_error)
-    phase, phase_error = folded_phase(
-        result.fraction, np.hypot(result.fraction_error, ends / 2), middle, swing
-    )
-    return replace(
+    blur = np.hypot(result.fraction_error, ends / 2)
+    outside = _outside(result.fraction, blur, middle, swing)
+    phase, phase_error = np.where(outside, np.nan, folded_phase(result.fraction, blur, middle, swing))
+    result = replace(
         result,
         doubts=doubts,
         phase=phase,
@@ -162,6 +166,18 @@ def with_phase(result: Phase, period: float | None, visibility: float | None) ->
         visibility_error=ends,
         fringe=fringe,
     )
+    return _checked(result)
+
+
+def _outside(fraction: Array, errors: Array, middle: float, swing: float) -> Array:
+    """Beyond the fringe's ends by more than noise and a tenth more contrast."""
+    return np.asarray(abs(fraction - middle) > 1.1 * swing + 4 * errors)
+
+
+def _checked(result: Phase) -> Phase:
+    if result.outside.sum() <= MOST_OUTSIDE * np.isfinite(result.fraction).sum():
+        return result
+    return replace(result, doubts=(*result.doubts, "the fraction swings further than the visibility allows"))
 
 
 def _reference(given: int | tuple[float, float] | None, shares: Array, centres: Array) -> int:
@@ -220,7 +236,11 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
     middle, cosine, sine = fits[:, result.reference]
     swing, zero = np.hypot(cosine, sine), np.arctan2(sine, cosine)
     smooth = harmonics(circle.phase) @ fits
-    misfit = np.sqrt(np.mean(((shares - smooth)[:, result.reference] / errors) ** 2))
+    misses = (shares - smooth)[:, result.reference]
+    misfit = np.sqrt(np.mean((misses / errors) ** 2))
+    # The circle's phase holds under a varying contrast, so the usual scatter counts as noise.
+    scatter = np.maximum(errors, 1.48 * np.median(abs(misses)))
+    outside = _outside(shares[:, result.reference], scatter, middle, swing)
 
     fringe = readout.fringe * np.exp(1j * zero)
     own = readout.regions == result.reference + 1
@@ -235,8 +255,8 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
     result = replace(
         result,
         full_circle=True,
-        phase=spread(sign * (circle.phase - zero) % (2 * np.pi), read),
-        phase_error=spread(circle.error, read),
+        phase=spread(np.where(outside, np.nan, sign * (circle.phase - zero) % (2 * np.pi)), read),
+        phase_error=spread(np.where(outside, np.nan, circle.error), read),
         middle=float(middle),
         visibility=float(2 * swing),
         visibility_error=_visibility_error(result, swing, max(1, misfit) * np.linalg.norm(inverse[1])),
@@ -249,6 +269,7 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
     fraction_error = np.hypot(
         swing * np.sin(circle.phase - zero) * circle.error, errors * np.sqrt(3 / len(errors))
     )
+    smooth[outside], fraction_error[outside] = shares[outside], errors[outside]
     return replace(
         result,
         shares=spread(smooth, read),

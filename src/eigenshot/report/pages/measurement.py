@@ -3,10 +3,8 @@
 import numpy as np
 
 from eigenshot.physics.measurement import Measurement
-from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, by_shot, counted, listed
+from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, by_shot
 from eigenshot.report.pages import modes, run
-
-MOST_NAMED = 3
 
 
 def page(result: Measurement) -> Page:
@@ -14,10 +12,8 @@ def page(result: Measurement) -> Page:
         result.run, modes.columns(result) | {"novelty": result.novelty, "flag": result.flags}
     )
     flagged = table.loc[result.flagged, ["file", "flag"]].reset_index(names="shot")
-    files = [*flagged["file"][:MOST_NAMED]]
-    files += [f"{len(flagged) - MOST_NAMED} more"] * (len(flagged) > MOST_NAMED)
     verdict = (
-        f"The saved basis no longer describes {counted(len(flagged), 'shot')}: {listed(files)}."
+        f"The saved basis no longer describes {run.named(result.run, result.flagged)}."
         if len(flagged)
         else "The saved basis describes all shots."
     )

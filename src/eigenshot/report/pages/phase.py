@@ -65,6 +65,9 @@ def findings(result: Phase) -> list[Finding]:
         )
         return [Finding(f"No interference was detected, so there is no phase: {why}.", "ports")]
     found = [Finding(f"Don't trust the phase: {doubt}.", "readout") for doubt in result.doubts]
+    if result.outside.any():
+        text = f"The fraction lies far outside the fringe in {run.named(result.run, result.outside)}"
+        found.append(Finding(f"{text}. Such a shot gets no phase.", "readout"))
     visibility = with_error(result.visibility, result.visibility_error)
     found.append(
         Finding(
@@ -77,12 +80,9 @@ def findings(result: Phase) -> list[Finding]:
         if result.full_circle
         else "folded into [0, π], as no dephasing tells φ from −φ, and takes the shots to reach both ends of the fringe"
     )
-    found.append(
-        Finding(
-            f"The phase is {extent}. Its usual error is {np.nanmedian(result.phase_error):.2g} rad.",
-            "readout",
-        )
-    )
+    if np.isfinite(result.phase).any():
+        error = np.nanmedian(result.phase_error)
+        found.append(Finding(f"The phase is {extent}. Its usual error is {error:.2g} rad.", "readout"))
     if fringe := result.fringe:
         text = f"The fraction shows no clear fringe against {result.scan_name}."
         if fringe.significant:

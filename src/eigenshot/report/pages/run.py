@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenshot.arrays import Array
 from eigenshot.imaging.shots import Run
-from eigenshot.report.page import Chart, Finding, Page, Panel, Picture, Section, by_shot, counted
+from eigenshot.report.page import Chart, Finding, Page, Panel, Picture, Section, by_shot, counted, listed
+
+MOST_NAMED = 3
 
 
 def page(run: Run) -> Page:
@@ -21,6 +24,13 @@ def finding(run: Run) -> Finding:
     return Finding(
         f"Of {counted(len(run.table), 'shot')} of {rows} × {columns} pixels, {verdict}.{cautions}", "shots"
     )
+
+
+def named(run: Run, chosen: Array) -> str:
+    """How many shots the mask picks, and the first of their files."""
+    files = list(run.table["file"][chosen])
+    more = [f"{len(files) - MOST_NAMED} more"] * (len(files) > MOST_NAMED)
+    return f"{counted(len(files), 'shot')}: {listed(files[:MOST_NAMED] + more)}"
 
 
 def section(run: Run) -> Section:
