@@ -152,7 +152,7 @@ def test_half_a_fringe_and_a_wrong_visibility_are_doubted():
 def test_a_shot_far_outside_the_fringe_gets_no_phase(shots, dephasing, tmp_path):
     phase, visibility = np.random.default_rng(0).uniform(0, 2 * np.pi, shots), np.full(shots, 0.5)
     phase[7], visibility[7] = 0, 0.95
-    run = es.simulate(shots, phase=phase, visibility=visibility, dephasing=dephasing)
+    run = es.simulate(shots, phase=phase, visibility=visibility, dephasing=dephasing, halo=0)
     result = es.phase(run.images)
     assert list(np.flatnonzero(result.outside)) == [7] and np.isnan(result.phase_error[7])
     assert result.fraction[7] == pytest.approx(run.truth["fraction"][7], abs=0.02)

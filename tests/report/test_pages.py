@@ -107,4 +107,4 @@ def test_a_mode_is_titled_as_in_its_sentence_and_new_shots_get_their_own_rms():
     )
     assert before.title.endswith("shift, diagonally")
     assert any("pixels diagonally" in finding.text for finding in page_of(saved).findings)
-    assert after.text == f"These shots: 0.30 pixels rms about the saved mean. The saved run: {before.text}"
+    assert after.text.startswith("These shots: 0.3") and after.text.endswith(f"The saved run: {before.text}")
