@@ -56,7 +56,7 @@ def test_the_tutorial_and_the_pages_that_build_on_it_give_what_they_promise(foll
     phase, applied = es.open("phase"), es.open("applied")
     assert phase.visibility == pytest.approx(0.9, abs=0.02) and not phase.full_circle
     assert es.open("timing").best == pytest.approx(243, abs=1)
-    assert applied.flags[15] and applied.novelty[15] > 3
+    assert list(applied.flagged.nonzero()[0]) == [15] and applied.novelty[15] > 3
     assert es.open("out").labels[1] == "shift"
     assert Path("applied/cleaned.h5").exists() and Path("shift.pdf").exists()
     pdf = Path("timing.pdf").read_bytes()

@@ -11,6 +11,7 @@ from eigenshot.physics.analysis import Analysis, InModes
 from eigenshot.physics.causes.residuals import misfits
 
 MARGIN = 1.4  # over the worst that the basis left of its own shots
+FEW_SHOTS = 20  # the margin is doubled for a basis of so many
 FURTHEST = 6  # standard deviations of a weight
 
 
@@ -47,9 +48,12 @@ def measure_in(analysis: Analysis, shots: Shots) -> Measurement:
     left = shots.blocks.spread(misfits(shots.blocks, basis, weights)[0])
     weights = shots.blocks.spread(weights)
     # A basis fits its own shots better than new ones, by the share of them that it has components.
-    fitted = (len(basis.variances) + 1) / basis.used.sum()
+    saved = basis.used.sum()
+    fitted = (len(basis.variances) + 1) / saved
     usual = np.nanquantile(analysis.misfits, 0.98, axis=0) * np.sqrt((1 + fitted) / max(1 - fitted, 0.05))
-    novelty = np.max(left / (MARGIN * usual + 1e-6 * abs(basis.mean).max()), axis=1)
+    # A short run also misses weak modes, such as products of two causes, and the rare shots that show them.
+    margin = MARGIN * (1 + FEW_SHOTS / saved)
+    novelty = np.max(left / (margin * usual + 1e-6 * abs(basis.mean).max()), axis=1)
     reach = np.maximum(
         FURTHEST * analysis.mode_table["rms"].to_numpy(), 1.5 * np.nanmax(abs(basis.weights), axis=0)
     )
