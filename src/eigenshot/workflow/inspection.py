@@ -70,7 +70,9 @@ class Inspection:
 
         count, roles = min(SHOTS_SHOWN, self.shots), self.sample.frames
         tall = np.clip(np.divide(*roles["atoms"].shape[1:]), 0.2, 2)
-        figure = Figure(figsize=(2.6 * count + 0.5, (0.6 + 2.3 * tall) * len(roles)), layout="constrained")
+        figure = Figure(
+            figsize=(2.6 * count + 0.5, (0.6 + 2.3 * tall) * len(roles) + 0.4), layout="constrained"
+        )
         figure.supxlabel("column", fontsize=8)
         figure.supylabel("row", fontsize=8)
         for row, (role, stack) in zip(
