@@ -68,7 +68,7 @@ def follows_arcsine(values: Array, errors: Array, middle: float, swing: float) -
     ours = np.log(
         density(values - middle, swing, np.hypot(errors, swing / len(values))) + STRAY / swing
     ).sum()
-    if -len(values) / 2 * np.log(2 * np.pi * np.e * values.var()) > ours + 1:
+    if -len(values) / 2 * (1 + np.log(2 * np.pi * values.var())) > ours + 1:
         return False
     blur = np.random.default_rng(0).standard_normal(4000) * np.median(errors)
     model = np.sort(middle + swing * np.cos(np.linspace(0, np.pi, len(blur))) + blur)
