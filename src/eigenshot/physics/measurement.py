@@ -45,15 +45,15 @@ def measure_in(analysis: Analysis, shots: Shots) -> Measurement:
             f"the new images have shape {shots.mask.shape} and the saved ones {basis.mean.shape}: give shots of the same camera"
         )
     weights = basis.weights_of(shots.blocks).astype(float)
-    left = shots.blocks.spread(misfits(shots.blocks, basis, weights)[0])
+    left, held = map(shots.blocks.spread, misfits(shots.blocks, basis, weights)[:2])
     weights = shots.blocks.spread(weights)
     # A basis fits its own shots better than new ones, by the share of them that it has components.
     saved = basis.used.sum()
     fitted = (len(basis.variances) + 1) / saved
     usual = np.nanquantile(analysis.misfits, 0.98, axis=0) * np.sqrt((1 + fitted) / max(1 - fitted, 0.05))
-    # A short run also misses weak modes, such as products of two causes, and the rare shots that show them.
-    margin = MARGIN * (1 + FEW_SHOTS / saved)
-    novelty = np.max(left / (margin * usual + 1e-6 * abs(basis.mean).max()), axis=1)
+    # A short run also misses weak modes, such as products of two causes. They show most in shots far from the mean.
+    limit = np.hypot(MARGIN * (1 + FEW_SHOTS / saved) * usual, held / np.sqrt(saved))
+    novelty = np.max(left / (limit + 1e-6 * abs(basis.mean).max()), axis=1)
     reach = np.maximum(
         FURTHEST * analysis.mode_table["rms"].to_numpy(), 1.5 * np.nanmax(abs(basis.weights), axis=0)
     )

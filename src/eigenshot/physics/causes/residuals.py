@@ -24,19 +24,28 @@ def residuals(blocks: Blocks, basis: Decomposition, weights: Array, view: View) 
     return _left(view.of(basis.mean), view.of(basis.components), view, blocks, weights)
 
 
-def misfits(blocks: Blocks, basis: Decomposition, weights: Array, mixes: Array | None = None) -> Tally:
-    """Each shot's rms and largest residual, `(shots, 2)`, and `mixes` of the residuals, `(k, pixels)`, in one pass."""
+def misfits(
+    blocks: Blocks, basis: Decomposition, weights: Array, mixes: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """In one pass: each shot's rms and largest residual, `(shots, 2)`, the same sizes of what the
+    components add to the mean, and `mixes` of the residuals, `(k, pixels)`.
+    """
     view = binned_view(basis.mean.shape, COARSE_PIXELS)
-    left_by = partial(_left, view.of(basis.mean), view.of(basis.components), view)
+    components = view.of(basis.components)
+    left_by = partial(_left, view.of(basis.mean), components, view)
     mixes = np.empty((0, len(weights))) if mixes is None else mixes
 
     def kernel(tile: Held, rows: slice) -> Tally:
         left = flat(left_by(tile, weights[rows]))
-        sizes = np.column_stack([np.sqrt(np.vecdot(left, left) / left.shape[1]), abs(left).max(axis=1)])
-        return [sizes], mixes[:, rows].astype(left.dtype) @ left
+        held = flat(np.tensordot(weights[rows].astype(np.float32), components, 1))
+        return [_sizes(left)], [_sizes(held)], mixes[:, rows].astype(left.dtype) @ left
 
-    sizes, mixed = blocks.sweep(kernel)
-    return np.concatenate(sizes), mixed
+    left, held, mixed = blocks.sweep(kernel)
+    return np.concatenate(left), np.concatenate(held), mixed
+
+
+def _sizes(images: Array) -> Array:
+    return np.column_stack([np.sqrt(np.vecdot(images, images) / images.shape[1]), abs(images).max(axis=1)])
 
 
 def misfits_and_repeatability(blocks: Blocks, basis: Decomposition, weights: Array) -> tuple[Array, Array]:
@@ -47,7 +56,7 @@ def misfits_and_repeatability(blocks: Blocks, basis: Decomposition, weights: Arr
     design, mixes = np.column_stack([weights, np.ones(shots)]), np.zeros((2, count, shots))
     for half in (0, 1):
         mixes[half, :, half::2] = np.linalg.pinv(design[half::2])[:-1]
-    sizes, mixed = misfits(blocks, basis, weights, mixes.reshape(-1, shots))
+    sizes, _, mixed = misfits(blocks, basis, weights, mixes.reshape(-1, shots))
     patterns = flat(binned_view(basis.mean.shape, COARSE_PIXELS).of(basis.components)).astype(float)
     odd, even = patterns + mixed.reshape(2, count, -1)
     return sizes, (np.vecdot(odd, even) / np.sqrt(np.vecdot(odd, odd) * np.vecdot(even, even))).clip(0)
