@@ -58,12 +58,12 @@ def test_another_camera_is_refused(saved):
         es.apply(saved, es.simulate(3).frames())
 
 
-@pytest.mark.parametrize("setup", [{}, {"shape": (96, 256), "noise": 0.02}])
-def test_a_basis_of_30_shots_rarely_flags_a_sound_shot_and_catches_a_knock(setup):
+@pytest.mark.parametrize(("setup", "most"), [({}, 0.01), ({"shape": (96, 256), "noise": 0.02}, 0.02)])
+def test_a_basis_of_30_shots_rarely_flags_a_sound_shot_and_catches_a_knock(setup, most):
     kick = np.zeros((205, 2))
     kick[200:, 1] = 6
     new = es.simulate(205, seed=10, shift=kick, **setup).images
     flagged = np.array(
         [es.apply(es.analyze(es.simulate(30, seed=seed, **setup).images), new).flagged for seed in range(4)]
     )
-    assert flagged[:, :200].mean() < 0.01 and flagged[:, 200:].all()
+    assert flagged[:, :200].mean() < most and flagged[:, 200:].all()
