@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,11 @@ import tomli_w
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading.tables import read_text
 from eigenshot.workflow.options import RESOURCES
+from eigenshot.workflow.plain import toml_ready
 
 FORMAT_VERSION = 1
-COMMANDS = ("analyze", "phase", "calibrate", "separate")  # each may have a table of its own settings
-PATHS = ("source", "table")
+COMMANDS = ("analyze", "apply", "phase", "calibrate", "separate")  # each may have a table of its own settings
+PATHS = ("source", "table", "basis")
 IN_MEMORY = "in_memory"  # lists the options that were Python objects, which a file can't hold
 
 
@@ -33,26 +33,11 @@ def recorded(options: Mapping[str, Any]) -> dict[str, Any]:
                 ]
                 recipe[name] = paths if isinstance(value, list | tuple) else paths[0]
             else:
-                recipe[name] = plain(value)
+                recipe[name] = toml_ready(value)
         except TypeError:
             if name != "source":
                 recipe.setdefault(IN_MEMORY, []).append(name)
     return recipe
-
-
-def plain(value: Any) -> Any:
-    """The value in types that TOML has. Raises TypeError for an image or a function."""
-    if isinstance(value, Mapping):
-        return {str(key): plain(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple | range) or np.ndim(value) == 1:
-        return [plain(entry) for entry in value]
-    if isinstance(value, PathLike):
-        return str(value)
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, str | int | float):
-        return value
-    raise TypeError(type(value))
 
 
 def recipe_text(recipe: Mapping[str, Any]) -> str:
@@ -77,6 +62,9 @@ def _completed(path: Path, saved: dict[str, Any], given: Mapping[str, Any]) -> d
     for name in saved.pop(IN_MEMORY, []):
         if given.get(name) is None:
             raise EigenshotError(f"{path} was made with {name} as a Python object: pass {name} again")
+    for name in set(PATHS) & set(saved):  # relative to the recipe, so that it can move with its data
+        paths = [str(path.parent / Path(str(entry)).expanduser()) for entry in np.ravel(saved[name])]
+        saved[name] = paths if isinstance(saved[name], list) else paths[0]
     return saved
 
 
@@ -94,7 +82,4 @@ def _read(path: Path) -> dict[str, Any]:
         raise EigenshotError(
             f"{path} has format {version}, and this eigenshot reads {FORMAT_VERSION}: upgrade it"
         )
-    for name in set(PATHS) & set(entries):  # relative to the recipe, so that it can move with its data
-        paths = [str(path.parent / Path(str(entry)).expanduser()) for entry in np.ravel(entries[name])]
-        entries[name] = paths if isinstance(entries[name], list) else paths[0]
     return entries
