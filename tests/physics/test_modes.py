@@ -111,3 +111,8 @@ def test_real_runs(real_data):
     assert ("population", "pulse_delay") in {
         (result.labels[m], p) for m, p in result.drivers[["mode", "parameter"]].values
     }
+
+
+def test_a_run_in_which_nothing_varies_has_no_modes(tmp_path):
+    analysis = es.analyze(es.simulate(12, shape=(96, 256), peak=1e-9, halo=0).images)
+    assert analysis.labels == [] == es.open(analysis.save(tmp_path)).labels

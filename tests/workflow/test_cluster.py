@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-from functools import partial
 
 import dask.array as da
 import h5py
@@ -28,10 +27,9 @@ def client():
         yield client
 
 
-def noting(folder, block):
-    """Leave a file named after the process that read the block."""
-    (folder / str(os.getpid())).touch()
-    return block
+def noting(folder, read=lambda block: block):
+    """A reader that leaves a file named after its process. It is a closure, since workers can't import the tests."""
+    return lambda what: ((folder / str(os.getpid())).touch(), read(what))[1]
 
 
 def readers(folder):
@@ -45,7 +43,7 @@ SHAPES = {"Gram": (80, 30, 40), "Lanczos": (2600, 50, 54), "tall": (20_000, 12)}
 def test_workers_read_a_dask_array_and_give_the_local_result(client, tmp_path, shape):
     data = low_rank(shape, 3)
     array = da.from_array(data, chunks=(len(data) // 8, -1, *shape[2:]))
-    assert_alike(es.pca(array.map_blocks(partial(noting, tmp_path), meta=data[:0])), es.pca(data))
+    assert_alike(es.pca(array.map_blocks(noting(tmp_path), meta=data[:0])), es.pca(data))
     assert readers(tmp_path) and os.getpid() not in readers(tmp_path)
 
 
@@ -81,9 +79,7 @@ def test_workers_read_the_files_of_a_run(client, tmp_path):
     folder = write_shots(tmp_path / "shots", run.frames(), "{role}_{shot}.npy", write=np.save)
     (folder / "probe_9.npy").unlink()
     local = es.load(folder)
-    shots = es.load(
-        folder, scheduler=client.scheduler.address, reader=lambda path: noting(tmp_path, np.load(path))
-    )
+    shots = es.load(folder, scheduler=client.scheduler.address, reader=noting(tmp_path, np.load))
     (tmp_path / str(os.getpid())).unlink()  # from the guess of the roles
     assert_alike(es.pca(shots), es.pca(local))
     np.testing.assert_allclose(es.phase(shots).fraction, es.phase(local).fraction, atol=1e-3)
@@ -137,3 +133,11 @@ def test_workers_see_what_the_caller_sees(client, tmp_path):
             *(file.create_dataset("x", data=data, chunks=True) for file in (unflushed, fileless)),
         ):
             assert_alike(es.pca(array, scheduler=client), es.pca(data))
+
+
+def test_a_reader_that_the_workers_lack_is_named(client, tmp_path, monkeypatch, frames):
+    folder = write_shots(tmp_path / "shots", frames, "{role}_{shot}.npy", write=np.save)
+    (tmp_path / "our_lab.py").write_text("import numpy\n\ndef read(path):\n    return numpy.load(path)\n")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(es.EigenshotError, match="workers can't import our_lab"):
+        es.load(folder, reader="our_lab:read", scheduler=client)

@@ -19,7 +19,7 @@ def binned(frames: Array, factor: int) -> Array:
     cropped = frames[..., : rows * factor, : columns * factor]
     if factor == 1:
         return cropped.astype(np.float32)
-    strips = cropped.reshape(*lead, rows, factor, -1).sum(axis=-2, dtype=np.float32)
+    strips = cropped.reshape(*lead, rows, factor, columns * factor).sum(axis=-2, dtype=np.float32)
     means: Array = strips.reshape(-1, factor) @ np.full(factor, factor**-2.0, np.float32)
     return means.reshape(*lead, rows, columns)
 

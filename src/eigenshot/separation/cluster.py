@@ -17,6 +17,7 @@ from eigenshot.separation.streams import Stream, Tally, joined
 from eigenshot.separation.threads import alone
 
 try:
+    import cloudpickle
     import dask
 except ImportError as error:
     raise EigenshotError("a scheduler needs Dask: install eigenshot with its extra, [cluster]") from error
@@ -34,14 +35,14 @@ def sweep_across(
     stream: Stream[Any], kernel: Callable[[Any, slice], Tally], slabs: Sequence[Rows], bands: Sequence[slice]
 ) -> Tally:
     """The sum of `kernel(tile, band)` over bands of all samples. The workers exchange their slabs' bands."""
-    made, shared = _tasks(stream, slabs), _shared(partial(_on_band, kernel))
+    made, shared = _tasks(stream, slabs), _sent(partial(_on_band, kernel))
     tallies = [_task(shared, band, *[_task(_band_of, slab, band) for slab in made]) for band in bands]
     return _summed(tallies, stream.resources.scheduler)
 
 
 def _tasks(stream: Stream[Any], slabs: Sequence[Rows]) -> list[Any]:
     # Part of the graph and not scattered, so that the scheduler can send it again when a worker dies.
-    make, parts = _shared(stream.make), [_parts(array, slabs) for array in stream.arrays]
+    make, parts = _sent(stream.make), [_parts(array, slabs) for array in stream.arrays]
     return [_task(make, *arguments) for arguments in zip(slabs, *parts, strict=True)]
 
 
@@ -86,6 +87,18 @@ def _client(address: Any) -> Any:
 def _shared(value: Any) -> Any:
     """One node of the graph, however many tasks use it."""
     return dask.delayed([value], traverse=False)[0]  # type: ignore[attr-defined]
+
+
+def _sent(function: Callable[..., Any]) -> Any:
+    """Unpacked by a task: a worker that can't import part of a graph would stall it, where a task just fails."""
+    return _task(_unpacked, _shared(cloudpickle.dumps(function)))
+
+
+def _unpacked(packed: bytes) -> Any:
+    try:
+        return cloudpickle.loads(packed)
+    except ImportError as error:
+        raise EigenshotError(f"the cluster's workers can't import {error.name}: install it there") from error
 
 
 def _task(function: Any, *arguments: Any) -> Any:

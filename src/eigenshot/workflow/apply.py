@@ -8,6 +8,8 @@ from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.physics.analysis import Analysis
 from eigenshot.physics.measurement import Measurement, measure_in
+from eigenshot.separation.intake import moved
+from eigenshot.separation.resources import Resources
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import storage
 from eigenshot.workflow.loading import load_with
@@ -56,7 +58,14 @@ def apply(result: Analysis | str | PathLike[str], shots: Shots | Source, **optio
             `regions`, `frames`, `reader`, `memory` and `scheduler`.
     """
     analysis = saved_analysis(result)
-    if not isinstance(shots, Shots):
-        shots = load_with({"source": shots} | options_of(analysis, options), analysis.run.darkroom)
+    if isinstance(shots, Shots):
+        for name in stated(options).keys() - RESOURCES:
+            raise EigenshotError(
+                f"{name} can't be applied to shots that are loaded already: give it to es.load"
+            )
+        shots = replace(shots, blocks=moved(shots.blocks, Resources.of(**stated(options))))
+    else:
+        source = analysis.run.axes.arranged(shots) if analysis.run.axes else shots
+        shots = load_with({"source": source} | options_of(analysis, options), analysis.run.darkroom)
     recipe = shots.run.recipe | {"apply": recorded({"basis": result})}
     return measure_in(analysis, replace(shots, run=replace(shots.run, darkroom=None, recipe=recipe)))
