@@ -67,3 +67,10 @@ def test_a_basis_of_30_shots_rarely_flags_a_sound_shot_and_catches_a_knock(setup
         [es.apply(es.analyze(es.simulate(30, seed=seed, **setup).images), new).flagged for seed in range(4)]
     )
     assert flagged[:, :200].mean() < most and flagged[:, 200:].all()
+
+
+def test_loaded_shots_take_resources_but_no_other_option(analysis):
+    measured = es.apply(analysis, analysis.shots, memory="1GB")
+    np.testing.assert_allclose(measured.weights, analysis.modes.weights, atol=1e-3)
+    with pytest.raises(es.EigenshotError, match="exclude can't be applied"):
+        es.apply(analysis, analysis.shots, exclude=[0])

@@ -13,7 +13,7 @@ from eigenshot.separation.resources import Resources
 from eigenshot.separation.threads import one_blas_thread
 from eigenshot.workflow import storage
 from eigenshot.workflow.loading import load_with
-from eigenshot.workflow.options import OF_NEW_SHOTS, stated
+from eigenshot.workflow.options import OF_NEW_SHOTS, RESOURCES, stated
 from eigenshot.workflow.recipe import IN_MEMORY, recorded
 from eigenshot.workflow.sources import Source
 
