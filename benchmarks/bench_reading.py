@@ -1,4 +1,7 @@
-"""Reading 60 triplets of 512² frames into stacks, guess included, beside a plain loop over the format's library."""
+"""Reading 60 triplets of 512² frames into stacks, guess included, beside a plain loop over the format's library.
+
+Uncompressed files that differ only in their pixels are parsed once. That favours the rows of copies.
+"""
 
 import shutil
 from pathlib import Path
@@ -46,6 +49,11 @@ SAMPLES = {
 }
 FORMATS = {
     "tif": ("TIFF", tifffile.imwrite, tifffile.imread),
+    "TIF": (
+        "TIFF, each with its own header",
+        lambda path, frame: tifffile.imwrite(path, frame, description=path.name),
+        tifffile.imread,
+    ),
     "tiff": (
         "TIFF, deflated",
         lambda path, frame: tifffile.imwrite(path, frame, compression="zlib"),

@@ -176,3 +176,15 @@ def test_real_spe_igor_and_artiq(real_data):
     assert list(shots.table["pulseDelay"]) == [0.0005, 0.0031, 0.0013] and shots.mask.mean() < 0.8
     with pytest.raises(es.EigenshotError, match="holds no image"):
         es.load(real_data / "formats" / "artiq")
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_files_are_read_like_the_first_only_where_just_their_pixels_differ(tmp_path, order):
+    images = np.random.default_rng(0).integers(0, 4000, (12, 16, 24)).astype(np.uint16)
+    images[0] = 257
+    for shot, image in enumerate(images):
+        tifffile.imwrite(tmp_path / f"im_{shot}.tif", image.T.copy() if shot == 9 else image, byteorder=order)
+    (cut := tmp_path / "im_10.tif").write_bytes(cut.read_bytes()[:-10])
+    shots = es.load(tmp_path, frames={"atoms": 0})
+    assert list(np.flatnonzero(~shots.run.used)) == [9, 10]
+    np.testing.assert_array_equal(shots.images[shots.run.used], images[shots.run.used])

@@ -9,7 +9,7 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.imaging.exposure import Exposures
-from eigenshot.reading.counts import robust_spread
+from eigenshot.reading.counts import bin_factor, robust_spread
 from eigenshot.separation.blocks import spans
 from eigenshot.separation.streams import Stream, Tally
 from eigenshot.separation.threads import each
@@ -82,7 +82,8 @@ def screen(coarse: Exposures, readable: Array, usual: dict[str, Any]) -> Array:
     if not coarse.absorption or not sound.any():
         return reasons
 
-    atoms, probe = (np.nan_to_num(coarse.light(role)) for role in ("atoms", "probe"))
+    coarse = coarse.binned(bin_factor(coarse.shape, 64**2))
+    atoms, probe = (np.nan_to_num(coarse.light(role), copy=False) for role in ("atoms", "probe"))
     beam = norm("beam", lambda: np.maximum(atoms[sound], probe[sound]).mean(axis=0))
     bright = beam >= 0.3 * np.quantile(beam, 0.99)
     lights = atoms, probe = atoms[:, bright], probe[:, bright]

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -11,11 +12,13 @@ from numpy.typing import ArrayLike
 from eigenshot.reading.contents import Contents
 from eigenshot.reading.files import stamp
 from eigenshot.reading.formats import READ_IN_PARTS, read_file
+from eigenshot.reading.template import Template
 from eigenshot.separation.resources import Resources
 
 FEWEST_FILES = 5  # a shot's frames may each be in a stack of their own
 MOST_FILES = 64
 MOST_BYTES = 2**26
+TEMPLATES_TRIED = 16
 
 
 class Cache:
@@ -26,7 +29,8 @@ class Cache:
     ) -> None:
         self._settings = reader, camera, Resources(resources.room)
         self._files: OrderedDict[tuple[Path, object], tuple[Contents, int]] = OrderedDict()
-        self._bytes, self._lock = 0, Lock()
+        self._bytes, self._parsings, self._lock = 0, 0, Lock()
+        self._template: Template | None = None
 
     def __call__(self, path: Path) -> Contents:
         key = path, (status := stamp(path))
@@ -34,17 +38,30 @@ class Cache:
             if key in self._files:
                 self._files.move_to_end(key)
                 return self._files[key][0]
-        reader, camera, resources = self._settings
-        if status and (reader or path.suffix.lower() not in READ_IN_PARTS):
-            advice = "save the shots as NPY, TIFF, FITS, HDF5 or Zarr, which are read in parts"
-            resources.require(status[0], path.name, advice)
-        contents = read_file(path, reader, camera)
+        contents = self._like_the_others(path) or self._parsed(path, status[0] if status else 0)
         size = sum(getattr(image, "nbytes", 0) for image in contents.images.values())
         with self._lock:
             self._bytes += size * (key not in self._files)
             self._files[key] = contents, size
             while len(self._files) > (FEWEST_FILES if self._bytes > MOST_BYTES else MOST_FILES):
                 self._bytes -= self._files.popitem(last=False)[1][1]
+        return contents
+
+    def _like_the_others(self, path: Path) -> Contents | None:
+        with suppress(OSError):  # parsing it will say what is wrong
+            return self._template.read(path) if self._template else None
+        return None
+
+    def _parsed(self, path: Path, size: int) -> Contents:
+        reader, camera, resources = self._settings
+        if reader or path.suffix.lower() not in READ_IN_PARTS:
+            advice = "save the shots as NPY, TIFF, FITS, HDF5 or Zarr, which are read in parts"
+            resources.require(size, path.name, advice)
+        contents = read_file(path, reader, camera)
+        self._parsings += 1
+        if not reader and not self._template and self._parsings <= TEMPLATES_TRIED and path.is_file():
+            with suppress(OSError):
+                self._template = Template.of(path, contents)
         return contents
 
     def __reduce__(self) -> tuple[Any, ...]:

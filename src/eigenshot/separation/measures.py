@@ -17,8 +17,10 @@ NEIGHBOURS = 4
 def kurtosis(samples: ArrayLike) -> Array | float:
     """The excess kurtosis of each column: Eq. (18) of Segal et al. (2010). It is 0 for any Gaussian, complex too."""
     values = _checked(samples)
-    values = (values - values.mean(axis=0)) / values.std(axis=0)
-    excess: Array = np.mean(abs(values) ** 4, axis=0) - 2 - abs(np.mean(values**2, axis=0)) ** 2
+    rows = np.subtract(values.T, values.mean(axis=0)[..., None], order="C")
+    count, pseudo = len(values), abs(np.vecdot(rows.conj(), rows))
+    squares = (rows * rows.conj()).real
+    excess: Array = (count * np.vecdot(squares, squares) - pseudo**2) / squares.sum(axis=-1) ** 2 - 2
     return excess
 
 
@@ -80,7 +82,8 @@ def nonlinear_correlation(
 
     Off the diagonal it is 0 for independent columns, whatever g and h are.
     """
-    first, second = (function(_checked(samples)) for function in (g, h))
+    values = _checked(samples)
+    first, second = g(values), h(values)
     return np.asarray((first - first.mean(axis=0)).T @ (second - second.mean(axis=0)).conj() / len(first))
 
 
@@ -106,7 +109,8 @@ def _checked(samples: ArrayLike) -> Array:
         raise EigenshotError(
             f"samples has shape {values.shape}: give more than {2 * NEIGHBOURS} along axis 0"
         )
-    if not np.isfinite(values).all() or (values == values[0]).all(axis=0).any():
+    constant = (values[:50] == values[0]).all(axis=0).any() and (values == values[0]).all(axis=0).any()
+    if constant or not np.isfinite(values).all():
         raise EigenshotError("samples holds NaN or a constant column: drop those")
     return values.astype(np.result_type(values, float))
 

@@ -10,7 +10,8 @@ from eigenshot.result import Result
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.hermitian import descending
 from eigenshot.separation.independent import METHODS
-from eigenshot.separation.signals import Signals
+from eigenshot.separation.products import combined, inner
+from eigenshot.separation.signals import Signals, normalised
 from eigenshot.separation.threads import one_blas_thread
 
 STABLE = 0.9
@@ -44,27 +45,28 @@ def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Sta
     if result.spatial:  # its samples are the pixels
         weights = result.components.reshape(len(result.components), -1).T
         weights = weights[weights.any(axis=1)] - weights[weights.any(axis=1)].mean(axis=0)
-    weights = weights.astype(np.result_type(weights, float))
-    similarities = np.zeros((repeats, weights.shape[1]))
-    similarities += weights.shape[1] == 1
-    for row in similarities if weights.shape[1] > 1 and not result.unresolved.all() else []:
-        # Sorted, because some methods go by the order in time. Repeated samples would look like sharp
+    count, kept = weights.shape[1], max(3, round(0.632 * len(weights)))
+    similarities = np.full((repeats, count), float(count == 1))
+    rows = np.ascontiguousarray(weights.T)
+    products = inner(rows, rows)
+    for similarity in similarities if count > 1 and not result.unresolved.all() else []:
+        # In order, because some methods go by time. Repeated samples would look like sharp
         # features of a density, so a random part is taken, as large as a bootstrap's distinct samples.
-        drawn = weights[np.sort(rng.permutation(len(weights))[: max(3, round(0.632 * len(weights)))])]
-        drawn -= drawn.mean(axis=0)
-        variances, axes = descending(drawn.conj().T @ drawn / len(drawn))
+        keys = rng.random(len(weights), np.float32)
+        drawn = rows.compress(keys <= np.partition(keys, kept - 1)[kept - 1], axis=1)
+        drawn -= drawn.mean(axis=1, keepdims=True)
+        variances, axes = descending(inner(drawn, drawn) / drawn.shape[1])
         if result.method in ("pca", "whitening"):
-            row[:] = abs(axes).max(axis=1)
+            similarity[:] = abs(axes).max(axis=1)
         elif variances[-1] > 1e-9 * variances[0]:
-            whitener = axes / np.sqrt(variances)
-            again = weights @ whitener @ METHODS[result.method](Signals.of(drawn @ whitener), rng).matrix.T
-            row[:] = abs(_unit(weights).conj().T @ _unit(again)).max(axis=1)
+            whitener = (axes / np.sqrt(variances)).conj().T
+            found = METHODS[result.method](Signals.of(combined(whitener, drawn).T), rng).matrix @ whitener
+            # The correlations, over all samples, of the repeat's sources with the result's.
+            similarity[:] = (
+                abs(normalised(found, products) @ products) / np.sqrt(products.diagonal().real)
+            ).max(axis=0)
     scores = np.quantile(similarities, 0.2, axis=0)
     scores[result.unresolved] = 0
     if result.method == "pca":
         scores[result.variances <= result.noise_floor] = 0  # other noise would give other components
     return Stability(similarities=similarities, scores=scores)
-
-
-def _unit(columns: Array) -> Array:
-    return np.asarray(columns / np.linalg.norm(columns, axis=0))
