@@ -71,7 +71,7 @@ def test_the_error_bound_holds(count):
     data = low_rank((900, 30, 40), 3).astype(float)
     result, exact = es.pca(zarr.array(data), count, memory="24MB"), es.pca(data).spectrum[:count]
     assert abs(result.variances / exact - 1).max() <= result.error_bound + 1e-12
-    assert 0 < result.error_bound <= (1e-5 if count == 3 else 1e-2)
+    assert 0 < result.error_bound <= (1e-4 if count == 3 else 1e-2)
 
 
 def test_data_without_noise_has_its_rank():

@@ -71,7 +71,8 @@ class Feed:
         roles, arrays, rest = tuple(stacks.frames), tuple(stacks.frames.values()), replace(stacks, frames={})
 
         def make(rows: Rows, *parts: Array) -> Stacks:
-            parameters = rest.parameters.iloc[rows].reset_index(drop=True)
+            whole = isinstance(rows, slice) and rows == slice(0, len(rest.names))
+            parameters = rest.parameters if whole else rest.parameters.iloc[rows].reset_index(drop=True)
             return Stacks(
                 dict(zip(roles, parts, strict=True)), rest.names[rows], rest.problems[rows], parameters
             )

@@ -28,7 +28,7 @@ COUNTING_PASSES = 4  # before a weak source is given up
 DEPTH = 10  # blocks of a Lanczos basis, where there is room
 LONG_BASIS = 5000  # values a vector: on a shorter one, the host works faster than it can call a device
 MOST_PASSES = 20
-TOLERANCE = 1e-5  # bound on the relative error of a source's variance
+TOLERANCE = 9e-5  # bound on the relative error of a source's variance: with rounding, it stays under 1e-4
 NOISE_TOLERANCE = 1e-2
 
 

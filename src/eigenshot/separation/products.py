@@ -25,7 +25,8 @@ from eigenshot.separation.threads import each, total
 
 DEEP_BLOCK = 4 * BLOCK_SIZE  # for products that are summed, whose every block costs an addition
 SMALL_PRODUCT = 990_000  # multiplications: up to a million, OpenBLAS on AVX-512 does not copy its operands
-NARROWEST_BLOCK = 256  # columns: below it, the calls cost more than that saves
+UNBUFFERED_ROW = 4700  # numbers: NumPy copies rows of under 4,096 before it subtracts them
+STRIP = 256  # columns of such a product
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,8 @@ class Turned:
     def pieces(self, size: int = BLOCK_SIZE) -> list[slice]:
         if self.origin is None and not self.tile.on_host and self.dtype == self.tile.precision:
             return [slice(0, self.shape[1])]  # nothing is copied
+        if self.origin is not None and self.wide:
+            size = max(size, min(UNBUFFERED_ROW * self.shape[0], 2 * DEEP_BLOCK))
         return spans(self.shape[1], self.shape[0], block_size(self.tile.matrix, size))
 
     def block(self, piece: slice) -> Tensor:
@@ -82,19 +85,29 @@ class Turned:
 
     def along(self, filters: Tensor) -> Tensor:
         """filters·T"""
-        filters, pieces = (
-            self.operand(filters),
-            self.pieces(BLOCK_SIZE if self.shape[0] < 256 else DEEP_BLOCK),
-        )
-        out, size = self.empty(filters.shape[0], self.shape[1]), filters.shape[0] * self.shape[0]
-        if (
-            self.tile.on_host
-            and self.wide
+        filters, short = self.operand(filters), self.shape[0]
+        out = self.empty(filters.shape[0], self.shape[1])
+        if not (
+            self.wide
             and self.origin is None
-            and 0 < size * NARROWEST_BLOCK <= SMALL_PRODUCT
+            and self.tile.on_host
+            and 0 < filters.size * STRIP <= SMALL_PRODUCT
         ):
-            pieces = max(pieces, self.pieces(SMALL_PRODUCT // filters.shape[0]), key=len)
-        each(lambda piece: _multiply(filters, self.block(piece), out, piece), pieces, on=out)
+            pieces = self.pieces(BLOCK_SIZE if short < 256 else DEEP_BLOCK)
+            each(lambda piece: _multiply(filters, self.block(piece), out, piece), pieces, on=out)
+            return out
+
+        def in_strips(strips: slice) -> None:
+            piece = slice(STRIP * strips.start, STRIP * strips.stop)
+            block, target = (
+                part.reshape(len(part), -1, STRIP).swapaxes(0, 1)
+                for part in (self.block(piece), out[:, piece])
+            )
+            np.matmul(filters, block, out=target)
+
+        strips, rest = divmod(self.shape[1], STRIP)
+        each(in_strips, spans(strips, STRIP * short, DEEP_BLOCK) if strips else [])
+        _multiply(filters, self.block(last := slice(self.shape[1] - rest, None)), out, last)
         return out
 
     def across(self, filters: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.eigen import Spectrum, gram_is_cheap
 from eigenshot.separation.kernels import Centred, check_variation
 from eigenshot.separation.principal import check_size, decomposition_of, needs_double, principal_components
-from eigenshot.separation.products import DEEP_BLOCK
+from eigenshot.separation.products import DEEP_BLOCK, SMALL_PRODUCT
 from eigenshot.separation.threads import total
 
 
@@ -93,7 +93,10 @@ def continued(new: Decomposition, old: Decomposition | None) -> tuple[Decomposit
     if old is None or not count or not len(old.variances) or old.mean.shape != new.mean.shape:
         return new, np.arange(count)
     ours, theirs = (each.components.reshape(len(each.variances), -1) for each in (new, old))
-    cosines = total(lambda piece: theirs[:, piece] @ ours[:, piece].T, spans(ours.shape[1], count))
+    cosines = total(
+        lambda piece: theirs[:, piece] @ ours[:, piece].T,
+        spans(ours.shape[1], count * len(theirs), SMALL_PRODUCT),
+    )
     if new.method != "pca":  # whose components have length 1
         cosines /= np.sqrt(np.outer(np.vecdot(theirs, theirs), np.vecdot(ours, ours)) + 1e-30)
     from scipy.optimize import linear_sum_assignment  # slow to import, and a batch run never gets here

@@ -142,10 +142,10 @@ class Live:
                 or (half_new and not self._saved and (self._auto_renew or self._renewed < 8))
             ):
                 self.renew()
+            elif usable:
+                self._develop(Exposures(stacks.frames), name, parameters or {}, slot)
             elif self._images is not None:
                 self._images[slot] = np.nan
-                if usable:
-                    self._develop(Exposures(stacks.frames), name, parameters or {}, slot)
             return self._rows[slot] | self._measured(slot)
 
     def _listed(self, shots: Any, name: str) -> bool:

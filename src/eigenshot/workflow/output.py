@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from os import PathLike
@@ -55,6 +56,14 @@ def staged(folder: Path) -> Iterator[Path]:
 
 def write_all(result: Result, folder: Path) -> Page:
     announce("Writing the report")
+    with ThreadPoolExecutor(1) as beside:  # the arrays are written while the page is made
+        stored = beside.submit(write_result, result, folder / "result.h5")
+        page = _write_texts(result, folder)
+        stored.result()
+    return page
+
+
+def _write_texts(result: Result, folder: Path) -> Page:
     page = page_of(result)
     summary = {"eigenshot": version("eigenshot"), "findings": [finding.text for finding in page.findings]}
     texts = {
@@ -65,5 +74,4 @@ def write_all(result: Result, folder: Path) -> Page:
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
     write_table(page.table, folder / "shots.csv")
-    write_result(result, folder / "result.h5")
     return page
