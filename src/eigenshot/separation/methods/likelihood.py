@@ -16,7 +16,7 @@ from eigenshot.separation.signals import Signals, Unmixing
 
 Prior: TypeAlias = str | Callable[[Array], Array] | None
 
-REFIT = 0.02  # the largest leak that a step takes out
+REFIT = 2.0  # the largest leak that a step takes out, in units of 1/√samples
 FIT_SAMPLES = (5000, 16_000)  # the least and the most that a density is fitted to
 
 
@@ -56,7 +56,7 @@ def likelihood(
         step = curvature.solve(_gradient(signals, matrix, scores))
         matrix = signals.normalised(matrix - stride(step) @ matrix)
         squares = abs(step) ** 2
-        size = squares.max() ** 0.5
+        size = (squares.max() * signals.samples) ** 0.5
         # The sharpest sources' errors are tiny, and not worth many more passes to reach.
         if (
             converged := (squares / np.maximum(leaks, 0.1 / signals.samples)).sum()
