@@ -37,7 +37,8 @@ def rows():
             array = da.concatenate(
                 [da.from_delayed(each, (chunk, side**2), "f4") for each in slabs]
             ).persist()
-            data, case = array.compute(), f"{shots:,} × {side}²"
+            # Made anew, since gathering the array would copy all of it to one worker.
+            data, case = np.vstack(dask.compute(*slabs, scheduler="sync")), f"{shots:,} × {side}²"
             exact = es.pca(data.astype(float), RANK).variances
 
             def error(variances):

@@ -195,10 +195,14 @@ def _errors(centred: Centred, ritz: Ritz, count: int) -> Array:
 
 
 def _kept(centred: Centred, ritz: Ritz, count: int, floor: float, converged: bool) -> Spectrum:
-    freedom = centred.blocks.samples - 1
+    freedom, values = centred.blocks.samples - 1, ritz.values.copy()
+    if not centred.wide:  # else the values also set the components' length
+        # The last pass went half a step beyond its vectors, which takes out most of the error for free.
+        gains = np.minimum(ritz.residuals[:count] ** 2 / values[:count].clip(1e-300), ritz.errors(count))
+        values[:count] = np.minimum.accumulate(values[:count] + gains * (_errors(centred, ritz, count) > 0))
     return Spectrum(
         centred,
-        ritz.values / freedom,
+        values / freedom,
         on_host(ritz.filters(count)).conj().T,
         ritz.projection(count),
         floor / freedom,
