@@ -39,8 +39,15 @@ def test_stored_data_gives_the_result_in_memory(tmp_path, store, shape):
 
 
 @pytest.mark.parametrize("shape", [(3000, 50, 60), (100, 300, 300), (400_000, 24)])
-def test_a_pass_holds_only_a_part(tmp_path, shape):
-    stored = memory_map(tmp_path, low_rank(shape, 2))
+@pytest.mark.parametrize(
+    "lazy",
+    [
+        lambda array: array,
+        lambda array: da.from_array(array, (len(array) // 50, *array.shape[1:]), name=False) + 0,
+    ],
+)
+def test_a_pass_holds_only_a_part(tmp_path, shape, lazy):
+    stored = lazy(memory_map(tmp_path, low_rank(shape, 2)))
     assert traced_peak(lambda: es.pca(stored, 2, memory="64MB")) < 17e6 < stored.nbytes / 2
 
 

@@ -91,3 +91,10 @@ def test_files_of_format_1_keep_opening():
     frames = es.simulate(12, shape=(24, 32), ports=[(0, 0)], radii=(4, 5), halo=0, number_noise=0.2).frames()
     np.testing.assert_allclose(es.apply(result, frames).weights[:, 0], result.modes.weights[:, 0], atol=3)
     assert es.load(frames, recipe=folder / "recipe.toml").images.shape == (12, 20, 32)
+
+
+def test_a_labelled_phase_of_format_1_keeps_opening():
+    dataset = es.open(Path(__file__).with_name("format_1") / "phase").to_xarray()
+    assert dataset["shares"].dims == ("run", "port") and list(dataset["x"][:2]) == [0, 2.5]
+    np.testing.assert_allclose(dataset["shares"].sum("port"), 1, atol=1e-5)
+    assert np.corrcoef(dataset["fraction"], np.cos(dataset["applied"]))[0, 1] ** 2 > 0.99

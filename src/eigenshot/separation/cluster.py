@@ -66,7 +66,7 @@ def _parts(array: Any, slabs: Sequence[Rows]) -> list[Any]:
 def _summed(tallies: list[Any], scheduler: Any) -> Tally:
     while len(tallies) > 1:
         tallies = [_task(_join, *tallies[start : start + FAN_IN]) for start in range(0, len(tallies), FAN_IN)]
-    # With no scheduler, Dask takes the caller's own client, or else its threads.
+    # With no scheduler, Dask takes the caller's current client.
     own = scheduler is None or hasattr(scheduler, "compute")
     with warnings.catch_warnings(), nullcontext(scheduler) if own else _client(scheduler) as client:
         warnings.filterwarnings("ignore", "Sending large graph")  # the vectors or probes must be in it

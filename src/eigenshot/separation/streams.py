@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
 from operator import iadd
@@ -58,7 +60,8 @@ class Stream(Generic[Slab]):
 
     @property
     def distributed(self) -> bool:
-        return self.resources.scheduler is not None or any(map(is_dask, self.arrays))
+        """A Dask array with no client is read like any stored array: Dask's own threads heed no limit on memory."""
+        return self.resources.scheduler is not None or (any(map(is_dask, self.arrays)) and _has_client())
 
     def then(self, step: Callable[[Slab, Any], Made]) -> Stream[Made]:
         """With each slab put through `step(slab, rows)`."""
@@ -95,9 +98,10 @@ class Stream(Generic[Slab]):
             size, share = min(size, -(-self.length // SLABS_A_CLUSTER)), share / 2
         size = max(1, self.resources.how_many(min(size, self.length), self.footprint, share))
         chunk = max([self.chunk, *(chunk_shape(array)[0] for array in self.arrays)])
-        if any(map(is_dask, self.arrays)) and chunk * self.footprint >= BATCH:
+        on_workers = self.distributed and any(map(is_dask, self.arrays))
+        if on_workers and chunk * self.footprint >= BATCH:
             size = chunk  # to join chunks would copy them
-        elif chunk <= size or any(map(is_dask, self.arrays)):
+        elif chunk <= size or on_workers:
             size = max(1, size // chunk) * chunk
         else:
             size = -(-self.length // -(-self.length // size))  # even, with no sliver at the end
@@ -146,6 +150,12 @@ def added_up(kernel: Callable[[Any], Tally], parts: Sequence[Any]) -> Tally:
 def joined(first: Tally, second: Tally) -> Tally:
     """`first` is overwritten."""
     return tuple(map(iadd, first, second))
+
+
+def _has_client() -> bool:
+    with suppress(KeyError, ValueError):
+        return sys.modules["distributed"].default_client() is not None
+    return False
 
 
 def _as_read(_: Rows, part: Array) -> Array:
