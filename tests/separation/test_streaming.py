@@ -48,7 +48,8 @@ def test_stored_data_gives_the_result_in_memory(tmp_path, store, shape):
 )
 def test_a_pass_holds_only_a_part(tmp_path, shape, lazy):
     stored = lazy(memory_map(tmp_path, low_rank(shape, 2)))
-    assert traced_peak(lambda: es.pca(stored, 2, memory="64MB")) < 0.6 * stored.nbytes
+    allowed = 17e6 if isinstance(stored, np.ndarray) else 28e6  # Dask copies what it reads, and has a graph
+    assert traced_peak(lambda: es.pca(stored, 2, memory="64MB")) < allowed < stored.nbytes
 
 
 @given(

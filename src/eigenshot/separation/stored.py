@@ -94,7 +94,7 @@ def part_of(array: Any, rows: Rows, band: slice = WHOLE) -> Array:
     if is_foreign(array):
         return on_host(array)[rows, band]
     mapping = _mapping(array)
-    if is_dask(array) or not is_stored(array):
+    if not is_stored(array):
         return np.asarray(array[rows, band])
     # A little at a time: a library may unpack all the chunks that it is asked for at once.
     numbers = np.arange(array.shape[0])[rows]
