@@ -16,7 +16,6 @@ from eigenshot.report.pages import page_of
 from eigenshot.result import Result
 
 PICTURE_PIXELS = 200**2  # about as many as a panel has on the screen
-ASSETS = Path(__file__).parent / "assets"
 
 
 @cache

@@ -43,6 +43,10 @@ class Blocks(ABC):
     used: Array | None = None
     resources: Resources = field(default=Resources())
 
+    def __post_init__(self) -> None:
+        if self.used is not None and self.used.all():  # so that blocks can be views
+            object.__setattr__(self, "used", None)
+
     @property
     @abstractmethod
     def samples(self) -> int: ...

@@ -15,11 +15,13 @@ def numerical_rank(variances: Array) -> int:
     return int(np.sum(variances > ROUNDING * variances[0]))
 
 
-def count_sources(variances: Array, samples: int, features: int, *, complex_data: bool) -> tuple[int, float]:
+def count_sources(variances: Array, samples: int, spreads: Array, dtype: np.dtype) -> tuple[int, float]:
     """The number of sources, and the largest variance that noise alone would give.
 
-    `variances` is the whole spectrum, in falling order.
+    `variances` is the whole spectrum, in falling order. A feature whose spread is 0 takes no part.
     """
+    features, complex_data = int(np.count_nonzero(spreads)), dtype.kind == "c"
+    variances = variances[:features]
     rank = numerical_rank(variances)
     if rank <= len(variances) / 2 and samples <= features:
         return rank, 0.0  # free of noise

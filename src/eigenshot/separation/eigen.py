@@ -129,13 +129,8 @@ def _evident_sources(blocks: Blocks) -> int:
     found = moments_of(pilot, np.result_type(pilot.precision, float), gram=True)[0]
     if found.products is None or not np.isfinite(found.products).all() or not found.squares.any():
         return 0
-    varying, spectrum = (
-        int(np.count_nonzero(found.squares)),
-        descending(found.products)[0][: pilot.samples - 1],
-    )
-    return count_sources(
-        spectrum[:varying], pilot.samples, varying, complex_data=pilot.precision.kind == "c"
-    )[0]
+    spectrum = descending(found.products)[0][: pilot.samples - 1]
+    return count_sources(spectrum, pilot.samples, found.squares, pilot.precision)[0]
 
 
 def _sources(centred: Centred, ritz: Ritz, evident: int) -> tuple[int, float]:
@@ -144,7 +139,7 @@ def _sources(centred: Centred, ritz: Ritz, evident: int) -> tuple[int, float]:
     short, long = sorted((samples - 1, varying))
     if short <= len(ritz.values) or numerical_rank(ritz.values) < len(ritz.values):  # the rest is 0
         spectrum = np.r_[ritz.values, np.zeros(short)][:short]
-        return count_sources(spectrum, samples, varying, complex_data=centred.dtype.kind == "c")
+        return count_sources(spectrum, samples, centred.variance, centred.dtype)
     everything = float(centred.variance.sum(dtype=float)) * (samples - 1)
     count, floor = count_leading(ritz.values, ritz.residuals, everything, short, long)
     return (

@@ -29,7 +29,7 @@ def blocks_of(data: Any, used: Array | None = None, resources: Resources | None 
         raise EigenshotError(
             f"data has shape {tuple(array.shape)}: give (shots, rows, columns) or (samples, channels)"
         )
-    shape, used = tuple(array.shape[1:]), None if used is None or used.all() else used
+    shape = tuple(array.shape[1:])
     if is_foreign(array):
         array = array.detach() if hasattr(array, "detach") else array
         array = cast(array, np.result_type(dtype_of(array), np.float32))

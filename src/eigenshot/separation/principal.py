@@ -82,10 +82,7 @@ def decomposition_of(found: eigen.Spectrum, n_components: int | None, most: int 
     centred, spectrum, vectors, projection = found.centred, found.variances, found.vectors, found.projection
     blocks, count, floor = centred.blocks, vectors.shape[1], found.floor
     if projection is None:  # the whole spectrum is known
-        varying = int(np.count_nonzero(centred.variance))
-        sources, floor = count_sources(
-            spectrum[:varying], blocks.samples, varying, complex_data=centred.dtype.kind == "c"
-        )
+        sources, floor = count_sources(spectrum, blocks.samples, centred.variance, centred.dtype)
         count = min(sources, most) if n_components is None else n_components
         check_room(blocks, count)
         vectors = vectors[:, :count]

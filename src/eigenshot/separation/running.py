@@ -48,7 +48,7 @@ class RunningPCA:
     def pca(self, rows: int, n_components: int | None) -> Decomposition:
         """That of the counted ones among the first `rows` rows, with weights in the buffer's order."""
         used = self._counted[:rows]
-        blocks = Held(self._matrix[:rows], sample_shape=self._shape, used=None if used.all() else used.copy())
+        blocks = Held(self._matrix[:rows], sample_shape=self._shape, used=used.copy())
         check_size(blocks, n_components)
         if not blocks.wide or not gram_is_cheap(blocks, n_components):
             return principal_components(blocks, n_components)

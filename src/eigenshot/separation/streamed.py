@@ -121,6 +121,5 @@ class Streamed(Blocks):
 
 
 def _tile(part: Array, used: Array | None, device: Any) -> Held:
-    used = None if used is None or used.all() else used
     matrix, resources = part.reshape(len(part), -1), Resources(device=device)
     return Held(matrix, sample_shape=part.shape[1:], used=used, resources=resources).accelerated()

@@ -109,8 +109,7 @@ def _images(
     if held:
         return blocks_of(images, used, resources.less(size)), measured
     lazy = stream.then(lambda slab, _: ruler.binned(slab[0]))
-    some = None if used.all() else used
-    return Streamed(lazy, example.dtype, sample_shape=example.shape, used=some, resources=resources), measured
+    return Streamed(lazy, example.dtype, sample_shape=example.shape, used=used, resources=resources), measured
 
 
 def _develop(darkroom: Darkroom, blank: Array, stacks: Stacks, rows: slice) -> tuple[Array, Array | None]:

@@ -235,8 +235,7 @@ class Live:
             self._run, table=table, parameters=tuple(name for name in table.columns if name not in own)
         )
         matrix = self._images.reshape(self._size, -1)
-        used = None if run.used.all() else run.used
-        return Shots(Held(matrix, slots, sample_shape=self._images.shape[1:], used=used), run)
+        return Shots(Held(matrix, slots, sample_shape=self._images.shape[1:], used=run.used), run)
 
     @one_blas_thread()
     def pca(self, n_components: int | None = None) -> Decomposition:
