@@ -192,3 +192,15 @@ def test_with_a_basis_all_weights_are_in_it_and_alerts_count_from_0(tmp_path, fr
     assert list(table["flag"].dropna().index) == [9]
     assert "At shot 9: atoms_9.tif" in watch.page().sections[0].panels[0].table.to_csv()
     assert es.open(tmp_path / "new" / "out").run.recipe["apply"] == {"basis": str(basis)}
+
+
+def test_a_round_is_not_announced_before_its_calibration(tmp_path, monkeypatch):
+    watch, announced = Watch({"source": tmp_path}, tmp_path / "out", lambda _: None, scan="t"), []
+    monkeypatch.setattr(
+        "eigenshot.workflow.watching.calibrate", lambda *_: announced.append(watch.latest()["analysed"])
+    )
+    for shot, image in enumerate(es.simulate(20).images):
+        watch._live.add(image, {"t": shot % 4})
+    watch._analyse()
+    watch._journal.close()
+    assert announced == [0] and watch.latest()["analysed"] == 20

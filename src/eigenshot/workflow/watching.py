@@ -222,15 +222,13 @@ class Watch:
             if analysis.clouds > 1 and shots.blocks.samples >= FEWEST_SHOTS:
                 results = replace(results, phase=phase(shots))
         self._live.adopt(results.analysis, shots.run)
-        self._results = replace(
-            results, shots=shots if self.stopping.is_set() else None, calibration=self._results.calibration
-        )
-        if (
-            self._scan
-            and results.phase
-            and (self._scan not in shots.table or shots.table[self._scan].nunique() > 2)
-        ):
-            self._results = replace(self._results, calibration=calibrate(shots, self._scan))
+        scan, calibration = self._scan, self._results.calibration
+        try:
+            if scan and results.phase and (scan not in shots.table or shots.table[scan].nunique() > 2):
+                calibration = calibrate(shots, scan)
+        finally:  # all at once, since the page is drawn again only when the count changes
+            kept = shots if self.stopping.is_set() else None
+            self._results = replace(results, shots=kept, calibration=calibration)
 
     def _alert(self, text: str) -> None:
         if text not in (alert["text"] for alert in list(self._alerts)[-5:]):
