@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -7,6 +8,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import eigenshot as es
+from eigenshot.cli.app import main
 
 matplotlib.use("agg")
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
@@ -62,3 +64,16 @@ def browser_page():
         yield page
         browser.close()
     assert faults == []
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run the command line. Returns the exit status, and what went to stdout and stderr."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["eigenshot", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -37,8 +37,9 @@ def test_the_recipe_names_the_basis_and_runs_again(command, tmp_path, frames):
     np.testing.assert_array_equal(es.open(tmp_path / "third").weights, es.open(second).weights)
     assert es.load(recipe=recipe).mask.shape == (44, 72)
 
-    recipe.write_text("source = '../new'\nroi = {rows = [0, 44]}\n[apply]\nbasis = '../first'")
-    assert "roi is fixed" in command("apply", "--recipe", recipe, "-o", tmp_path / "third")[2]
+    edited = tmp_path / "edited.toml"
+    edited.write_text("source = 'new'\nroi = {rows = [0, 44]}\n[apply]\nbasis = 'first'")
+    assert "roi is fixed" in command("apply", "--recipe", edited, "-o", tmp_path / "third")[2]
     es.apply(analysis, shots).save(second)
     assert "pass basis again" in command("apply", "--recipe", recipe, "-o", tmp_path / "third")[2]
 

@@ -17,4 +17,4 @@ def analyze(
 ) -> None:
     """Report what varied between the shots."""
     chosen = settings("analyze", loading, n_components=n_components, method=method)
-    write_report(output, lambda _: es.analyze(loaded(loading), **chosen))
+    write_report(output, loading, lambda _: es.analyze(loaded(loading), **chosen))

@@ -29,6 +29,7 @@ def apply(
     images: Annotated[str, typer.Option(help="The format of those: tif, h5 or npy.")] = "tif",
 ) -> None:
     """Measure new shots in a saved basis, with the saved masks and probes."""
+    from eigenshot.workflow.images import write_images
     from eigenshot.workflow.loading import with_recipe
 
     if (named := settings("apply", loading, basis=result).get("basis")) is None:
@@ -36,8 +37,6 @@ def apply(
     basis, given = Path(named), with_recipe(loading.pop("source"), loading.pop("recipe"), loading)
     if (source := given.pop("source", None)) is None:
         raise EigenshotError("there is no SOURCE: give the new shots after the saved result")
-    if output.resolve() in (basis.resolve(), basis.resolve().parent if basis.is_file() else None):
-        raise EigenshotError(f"the output would replace the saved result in {output}: choose another folder")
 
     def work(folder: Path) -> "es.Measurement":
         measured = es.apply(basis, source, **given)
@@ -47,9 +46,10 @@ def apply(
                 3 * 4 * len(measured.shots) * blocks.features, "the images", "split the run with --where"
             )
         if denoise:
-            es.save_images(measured.denoised(), folder / f"denoised.{images}")
+            write_images(measured.denoised(), folder / f"denoised.{images}")
         if remove:
-            es.save_images(measured.without(*parsed("remove", remove, list)), folder / f"cleaned.{images}")
+            write_images(measured.without(*parsed("remove", remove, list)), folder / f"cleaned.{images}")
         return measured
 
-    write_report(output, work)
+    extra = [f"{stem}.{images}" for stem, wanted in (("denoised", denoise), ("cleaned", remove)) if wanted]
+    write_report(output, given | {"source": source, "basis": basis}, work, extra)

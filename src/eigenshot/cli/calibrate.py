@@ -23,4 +23,4 @@ def calibrate(
         raise EigenshotError(
             "there is no --scan: name the parameter that was scanned, as in --scan pulse_time"
         )
-    write_report(output, lambda _: es.calibrate(loaded(loading), **chosen))
+    write_report(output, loading, lambda _: es.calibrate(loaded(loading), **chosen))

@@ -12,4 +12,4 @@ def demo(output: Output = Path("eigenshot-demo")) -> None:
     run = es.simulate(shape=(96, 256))
     # The log has the cause of the clouds' jitter.
     table = {"coil_current": 2 + 0.01 * run.truth["shift_row"]}
-    write_report(output, lambda _: es.analyze(loaded({"source": run.frames(), "table": table})))
+    write_report(output, {}, lambda _: es.analyze(loaded({"source": run.frames(), "table": table})))

@@ -18,6 +18,11 @@ def inspect(
     ] = None,
 ) -> None:
     """Print what a folder holds: format, shots, frame roles and parameters."""
+    from eigenshot.workflow.folder import check_replaceable
+    from eigenshot.workflow.inspection import FILES
+
+    if output:
+        check_replaceable(output, FILES, None)
     found = es.inspect(**loading)
     typer.echo(found)
     if output:

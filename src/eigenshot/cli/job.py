@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,11 +18,23 @@ if TYPE_CHECKING:
     from eigenshot.result import Result
 
 
-def write_report(output: Path, work: Callable[[Path], Result]) -> None:
-    """Do the work and write its files. An output folder that can't be written is refused first."""
-    from eigenshot.workflow.output import staged, write_all
+def write_report(
+    output: Path, given: Mapping[str, Any], work: Callable[[Path], Result], extra: Sequence[str] = ()
+) -> None:
+    """Do the work and write its files, unless one of them may not be replaced.
 
-    with staged(output) as stage, progress_bar():
+    Args:
+        given: The options, which name the inputs.
+        work: Takes the scratch folder, into which it writes the `extra` files.
+    """
+    from eigenshot.workflow.folder import RESULT_FILES, staged
+    from eigenshot.workflow.loading import with_recipe
+    from eigenshot.workflow.output import write_all
+    from eigenshot.workflow.recipe import recorded
+
+    options = dict(given)
+    inputs = recorded(with_recipe(options.pop("source", None), options.pop("recipe", None), options))
+    with staged(output, [*RESULT_FILES, *extra], inputs) as stage, progress_bar():
         page = write_all(work(stage), stage)
     for finding in page.findings:
         typer.echo(finding.text)

@@ -28,4 +28,4 @@ def phase(
     """Read the interferometer's phase in every shot, with no model of the clouds."""
     given = {"scan": scan, "period": period, "visibility": visibility, "fit": fit}
     chosen = settings("phase", loading, **given, **interferometer(reference, ports))
-    write_report(output, lambda _: es.phase(loaded(loading), **chosen))
+    write_report(output, loading, lambda _: es.phase(loaded(loading), **chosen))

@@ -30,7 +30,7 @@ def separate(
     chosen = settings("separate", {"recipe": recipe}, source=file, drop=parsed("drop", drop, list), **given)
     if "source" not in chosen:
         raise EigenshotError("there is no FILE: give the recording to separate")
-    source = Path(chosen["source"]).resolve()
-    if source.parent == output.resolve() and source.stem in ("sources", "cleaned", "mixing", "shots"):
-        raise EigenshotError(f"{source.name} would be overwritten: choose another output folder")
-    write_report(output, lambda folder: separate_file(folder, **chosen))
+    suffix = Path(chosen["source"]).suffix
+    extra = [f"sources{suffix}", "mixing.npy" if chosen.get("convolutive") else "mixing.csv"]
+    extra += [f"cleaned{suffix}"] if chosen.get("drop") else []
+    write_report(output, {"source": chosen["source"]}, lambda folder: separate_file(folder, **chosen), extra)

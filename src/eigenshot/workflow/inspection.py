@@ -14,13 +14,14 @@ from eigenshot.reading.layout import Address
 from eigenshot.reading.stacks import Stacks, read_stacks
 from eigenshot.reading.tables import read_table
 from eigenshot.report.page import counted
+from eigenshot.workflow.folder import staged
 from eigenshot.workflow.loading import checked, with_recipe
-from eigenshot.workflow.output import staged
 from eigenshot.workflow.recipe import recipe_text, recorded
 from eigenshot.workflow.sources import plan_of
 
 SHOTS_READ = 16
 SHOTS_SHOWN = 6
+FILES = ("recipe.toml", "contact-sheet.png")
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Inspection:
                 axes.imshow(frame, cmap="gray", vmin=min(low, np.nanmedian(frame)), vmax=high)
                 axes.set_title(f"{files.get(role, 'missing')[-30:]}\n{role}", fontsize=7, parse_math=False)
                 axes.tick_params(labelsize=7)
-        with staged(Path(folder).expanduser()) as stage:
+        with staged(Path(folder).expanduser(), FILES, self.recipe) as stage:
             figure.savefig(stage / "contact-sheet.png")
             (stage / "recipe.toml").write_text(recipe_text(self.recipe), encoding="utf-8")
 

@@ -20,6 +20,10 @@ class Journal:
         with self._writing():
             folder.mkdir(parents=True, exist_ok=True)
             self._database = sqlite3.connect(folder / "journal.sqlite", timeout=0.5, check_same_thread=False)
+            tables = self._database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            if set(tables) - {("shots",), ("source",)}:
+                self.close()
+                raise EigenshotError(f"eigenshot did not write {folder / 'journal.sqlite'}: move it")
             # Held for as long as we run, so that two watches can't share a folder.
             self._database.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"

@@ -1,57 +1,32 @@
-"""The output folder: five files, all written in full before any takes its place."""
+"""The five files of a result."""
 
 import json
-import shutil
-import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from eigenshot.errors import EigenshotError
 from eigenshot.progress import announce
 from eigenshot.reading.tables import write_table
 from eigenshot.report.html import render
 from eigenshot.report.page import Page
 from eigenshot.report.pages import page_of
 from eigenshot.result import Result
+from eigenshot.workflow.folder import RESULT_FILES, staged
 from eigenshot.workflow.plain import json_ready
 from eigenshot.workflow.recipe import recipe_text
 from eigenshot.workflow.storage import write_result
 
 
 def save(result: Result, folder: str | PathLike[str]) -> Path:
-    with staged(Path(folder).expanduser()) as stage:
+    with staged(Path(folder).expanduser(), RESULT_FILES, _recipe_of(result)) as stage:
         write_all(result, stage)
     return Path(folder).expanduser()
 
 
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` if all goes well. Else nothing is left behind."""
-    created = [path for path in (folder, *folder.parents) if not path.exists()]
-    stage = None
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        stage = Path(tempfile.mkdtemp(prefix=".writing-", dir=folder))
-        yield stage
-        files = sorted(stage.iterdir(), key=lambda file: file.suffix != ".csv")
-        for file in files:  # the table first: on Windows it is the one that a spreadsheet keeps locked
-            file.replace(folder / file.name)
-        created = []
-    except OSError as error:
-        raise EigenshotError(
-            f"can't write to the output folder {folder} ({error.strerror or error}): "
-            "choose another, free some space, or close the program that has its files open"
-        ) from error
-    finally:
-        if stage:
-            shutil.rmtree(stage, ignore_errors=True)
-        for path in created:
-            with suppress(OSError):
-                path.rmdir()
+def _recipe_of(result: Result) -> dict[str, Any] | None:
+    return getattr(getattr(result, "run", result), "recipe", None)
 
 
 def write_all(result: Result, folder: Path) -> Page:
@@ -69,7 +44,7 @@ def _write_texts(result: Result, folder: Path) -> Page:
     texts = {
         "report.html": render(page),
         "summary.json": json.dumps(json_ready(summary | page.numbers), indent=2, ensure_ascii=False) + "\n",
-        "recipe.toml": recipe_text(getattr(getattr(result, "run", result), "recipe", {})),
+        "recipe.toml": recipe_text(_recipe_of(result) or {}),
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")

@@ -28,10 +28,11 @@ from eigenshot.report.page import Page
 from eigenshot.report.pages import watch
 from eigenshot.separation.principal import FEWEST_SAMPLES, principal_components
 from eigenshot.separation.threads import alone
+from eigenshot.workflow.folder import RESULT_FILES, check_replaceable, staged
 from eigenshot.workflow.interferometer import calibrate, phase
 from eigenshot.workflow.journal import Journal
 from eigenshot.workflow.live import Live
-from eigenshot.workflow.output import staged, write_all
+from eigenshot.workflow.output import write_all
 from eigenshot.workflow.plain import json_ready
 from eigenshot.workflow.recipe import recorded
 from eigenshot.workflow.sources import planned
@@ -70,10 +71,8 @@ class Watch:
         source = options.pop("source", None)
         if not isinstance(source, str | Path) or not (root := Path(source).expanduser().resolve()).is_dir():
             raise EigenshotError(f"the source is {source!r}: give one folder that exists")
-        if output.resolve() in (root, *root.parents) or (basis and output.resolve() == Path(basis).resolve()):
-            raise EigenshotError(
-                f"the output folder {output} holds the shots or the basis: choose one of its own"
-            )
+        if output.resolve() in (root, *root.parents):
+            raise EigenshotError(f"the output folder {output} holds the shots: choose one of its own")
         self._live = Live(window, basis=basis, auto_renew=False, **options)
         self._root, self._output, self._say, self._window = root, output, say, window
         self._scan, self._n_components, self._method, self._saved = (
@@ -83,6 +82,8 @@ class Watch:
             self._live.basis,
         )
         self._recipe = recorded({"source": root}) | ({"apply": recorded({"basis": basis})} if basis else {})
+        self._inputs = self._recipe | recorded(self._live.given)
+        check_replaceable(output, RESULT_FILES, self._inputs)
         chosen = self._live.options
         self._arrivals = Arrivals(
             root,
@@ -247,7 +248,7 @@ class Watch:
         shots, analysis = self._results.shots, self._results.analysis
         table = self._journal.table().set_index("file", drop=False)
         waiting = self._arrivals.problems(0)
-        with staged(self._output) as stage:
+        with staged(self._output, RESULT_FILES, self._inputs) as stage:
             if shots:
                 run = replace(shots.run, recipe=self._recipe | shots.run.recipe)
                 final = write_all(replace(analysis, run=run, shots=shots) if analysis else run, stage).table
