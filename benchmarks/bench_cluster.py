@@ -17,7 +17,7 @@ import eigenshot as es
 RANK = 8
 
 
-def slab(shots, side, seed):
+def batch(shots, side, seed):
     patterns = np.random.default_rng(7).standard_normal((RANK, side**2), np.float32)
     rng = np.random.default_rng(seed)
     weights = rng.standard_normal((shots, RANK), np.float32) * np.geomspace(2, 0.1, RANK, dtype="f4")
@@ -33,12 +33,12 @@ def rows():
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**settings, silence_logs=50) as cluster, Client(cluster):
         for shots, side, chunk in ((400, 256, 50), (4000, 256, 250), (40_000, 128, 1000)):
-            slabs = [dask.delayed(slab)(chunk, side, seed) for seed in range(shots // chunk)]
+            batches = [dask.delayed(batch)(chunk, side, seed) for seed in range(shots // chunk)]
             array = da.concatenate(
-                [da.from_delayed(each, (chunk, side**2), "f4") for each in slabs]
+                [da.from_delayed(each, (chunk, side**2), "f4") for each in batches]
             ).persist()
             # Made anew, since gathering the array would copy all of it to one worker.
-            data, case = np.vstack(dask.compute(*slabs, scheduler="sync")), f"{shots:,} × {side}²"
+            data, case = np.vstack(dask.compute(*batches, scheduler="sync")), f"{shots:,} × {side}²"
             exact = es.pca(data.astype(float), RANK).variances
 
             def error(variances):

@@ -9,7 +9,7 @@ import numpy as np
 from harness import Row, timed
 
 import eigenshot as es
-from eigenshot.separation.devices import on_host
+from eigenshot.compute.devices import on_host
 
 RANK = 8
 

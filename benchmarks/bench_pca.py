@@ -9,8 +9,8 @@ from harness import Row, timed
 from sklearn.decomposition import PCA
 
 import eigenshot as es
-from eigenshot.separation.intake import blocks_of
-from eigenshot.separation.kernels import Centred
+from eigenshot.compute.inputs import blocks_of
+from eigenshot.separation.pca.centring import Centred
 
 
 def stack(samples, features, rank=8):

@@ -1,7 +1,4 @@
-"""Reading 60 triplets of 512² frames into stacks, guess included, beside a plain loop over the format's library.
-
-Uncompressed files that differ only in their pixels are parsed once. That favours the rows of copies.
-"""
+"""Reading 60 triplets of 512² frames into stacks, guess included, beside a plain loop over the format's library."""
 
 import shutil
 from pathlib import Path
@@ -19,8 +16,8 @@ from PIL import Image
 from scipy.io import loadmat, savemat
 
 import eigenshot as es
-from eigenshot.workflow.options import Options
-from eigenshot.workflow.sources import opened
+from eigenshot.options import checked
+from eigenshot.reading.source import open_source
 
 
 def write_hdf5(path, frame):
@@ -49,11 +46,6 @@ SAMPLES = {
 }
 FORMATS = {
     "tif": ("TIFF", tifffile.imwrite, tifffile.imread),
-    "TIF": (
-        "TIFF, each with its own header",
-        lambda path, frame: tifffile.imwrite(path, frame, description=path.name),
-        tifffile.imread,
-    ),
     "tiff": (
         "TIFF, deflated",
         lambda path, frame: tifffile.imwrite(path, frame, compression="zlib"),
@@ -94,14 +86,14 @@ def rows():
             for path, frame in paths.items():
                 write(path, frame)
             theirs = timed(lambda: np.array([peer(path) for path in paths]))[0]
-            yield Row(name, timed(lambda: opened(folder, Options()))[0], "ms", "loop", theirs)
+            yield Row(name, timed(lambda: open_source(folder, checked({})))[0], "ms", "loop", theirs)
     for name, (sample, peer) in SAMPLES.items() if REAL_DATA.exists() else ():
         with TemporaryDirectory() as folder:
             paths = [Path(folder, f"shot_{i}{Path(sample).suffix}") for i in range(180)]
             for path in paths:
                 shutil.copyfile(REAL_DATA / sample, path)
             theirs = timed(lambda: np.array([peer(path) for path in paths]))[0]
-            ours = timed(lambda: opened(folder, Options(frames={"atoms": 0})))[0]
+            ours = timed(lambda: open_source(folder, checked({"frames": {"atoms": 0}})))[0]
             yield Row(f"{name}, 180 copies of a real file", ours, "ms", "loop", theirs)
     with TemporaryDirectory() as folder:
         for shot in range(2000):

@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import pkgutil
 import re
 import shlex
@@ -5,6 +7,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import eigenshot as es
@@ -75,3 +78,22 @@ def test_every_public_member_in_the_api_reference_has_a_docstring():
             for member, value in vars(base).items():
                 ours = isinstance(value, property) or callable(value)
                 assert value.__doc__ or not ours or member.startswith("_"), (name, member)
+
+
+CALLS = [
+    getattr(module, name)
+    for module in (es, es.measures)
+    for name in module.__all__
+    if name == "Live" or inspect.isfunction(getattr(module, name))
+]
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)
+def test_a_public_call_has_named_parameters_and_an_example_that_runs(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for parameter in inspect.signature(call).parameters.values():
+        assert parameter.kind != parameter.VAR_KEYWORD and parameter.annotation is not parameter.empty
+    assert all(part in call.__doc__ for part in ("Choose this", "Args:", "Raises:"))
+    example = doctest.DocTestParser().get_doctest(call.__doc__, {"es": es, "np": np}, call.__name__, None, 0)
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert tried and not failed

@@ -7,7 +7,7 @@ import pytest
 
 import eigenshot
 
-LAYERS = ["separation", "reading", "imaging", "physics", "report", "workflow", "cli"]
+LAYERS = ["compute", "separation", "reading", "imaging", "physics", "report", "workflow", "cli"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -26,3 +26,15 @@ def test_public_names_load_afresh_and_leave_h5py_and_scikit_learn_alone():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"h5py", "sklearn", "matplotlib"} & set(modules)
+
+
+def test_only_the_result_imports_upward():
+    folders = tuple(f"eigenshot.{name}." for name in LAYERS)
+    public = {"__main__", "measures", "sklearn"}  # they stand below all folders, and nothing imports them
+    importers = {
+        path.stem
+        for path in Path(eigenshot.__file__).parent.glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith(folders)
+    }
+    assert importers - public == {"result"}

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Axes:
-    """The first axis is that of the samples.
+    """The names and coordinates of an array's axes, of which the first is that of the samples.
 
     Attributes:
         positions: The coordinates along each of the other axes that has some.

@@ -17,3 +17,7 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> EigenshotError:
     return EigenshotError(
         f"unknown {kind} {name!r}: " + (f"use one of {listed}" if listed else "there are none")
     )
+
+
+class NotRunYet(EigenshotError):
+    """A shot's file that the control system has prepared, and will fill when the shot runs."""

@@ -19,7 +19,7 @@ def announce(stage: str, done: int = 0, total: int | None = None) -> None:
 
 @contextmanager
 def silence() -> Iterator[None]:
-    """For the parts of a job that reports its own progress."""
+    """Hide the progress of the parts of a job that reports its own."""
     token = listener.set(_nowhere)
     try:
         yield

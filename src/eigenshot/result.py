@@ -2,20 +2,53 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
+class Kind(NamedTuple):
+    """Where a class that may be saved lives, and for a result the module of its page in `report/pages`."""
+
+    module: str
+    page: str = ""
+
+
+# The only classes that a file may ask for.
+KINDS = {
+    "Analysis": Kind("physics.analysis", "analysis"),
+    "Calibration": Kind("physics.interference.calibration", "calibration"),
+    "ConvolutiveSeparation": Kind("separation.convolutive.iva", "convolutive"),
+    "Decomposition": Kind("separation.decomposition", "decomposition"),
+    "DifferentialPhase": Kind("physics.interference.differential", "differential"),
+    "Measurement": Kind("physics.measurement", "measurement"),
+    "PeakFit": Kind("physics.interference.peaks", "peaks"),
+    "Phase": Kind("physics.interference.phase", "phase"),
+    "Run": Kind("imaging.shots", "run"),
+    "SeparatedRecording": Kind("physics.recording", "recording"),
+    "Stability": Kind("separation.stability", "stability"),
+    "Axes": Kind("axes"),
+    "Fringe": Kind("physics.interference.fringe"),
+    "Optics": Kind("imaging.optics"),
+    "ProbeLibrary": Kind("imaging.fringes"),
+    "Reduction": Kind("imaging.reduction"),
+}
+
+
+def along(dims: str, **settings: Any) -> Any:
+    """Declare a field that is an array with these axes. "shot" is the data's first axis, and "*" its others."""
+    return field(metadata={"dims": dims.split()}, **settings)
+
+
 class Labelled:
     def to_xarray(self) -> Any:
         """The arrays as a labelled `xarray.Dataset`, with the parameters as coordinates."""
-        from eigenshot.workflow.datasets import to_dataset
+        from eigenshot.workflow.saving.datasets import to_dataset
 
         return to_dataset(self)
 
@@ -25,7 +58,7 @@ class Brief:
     """A dataclass whose repr gives the shapes of its arrays, and not their contents."""
 
     def __repr__(self) -> str:
-        lines = (f"    {field.name}={_brief(getattr(self, field.name))},\n" for field in fields(self))
+        lines = (f"    {each.name}={_brief(getattr(self, each.name))},\n" for each in fields(self))
         return f"{type(self).__name__}(\n{''.join(lines)})"
 
 
@@ -35,7 +68,7 @@ class Result(Brief, Labelled):
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the report and the data files into `folder`. `eigenshot.open` reads them back."""
-        from eigenshot.workflow.output import save
+        from eigenshot.workflow.saving.files import save
 
         return save(self, folder)
 

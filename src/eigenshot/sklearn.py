@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_random_
 
 from eigenshot.arrays import Array
 from eigenshot.separation.decomposition import Decomposition
-from eigenshot.separation.principal import FEWEST_SAMPLES
-from eigenshot.workflow.separate import ica, pca
+from eigenshot.separation.pca.principal import FEWEST_SAMPLES
+from eigenshot.workflow.ica import ica
+from eigenshot.workflow.pca import pca
 
 __all__ = ["ICA", "PCA"]
 

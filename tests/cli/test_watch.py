@@ -16,8 +16,8 @@ import tifffile
 from helpers import write_labscript, write_shots
 
 import eigenshot as es
-from eigenshot.workflow.journal import Journal
-from eigenshot.workflow.watching import Watch
+from eigenshot.workflow.live.journal import Journal
+from eigenshot.workflow.live.watch import Watch
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 fetch = build_opener(ProxyHandler({})).open
@@ -197,7 +197,7 @@ def test_with_a_basis_all_weights_are_in_it_and_alerts_count_from_0(tmp_path, fr
 def test_a_round_is_not_announced_before_its_calibration(tmp_path, monkeypatch):
     watch, announced = Watch({"source": tmp_path}, tmp_path / "out", lambda _: None, scan="t"), []
     monkeypatch.setattr(
-        "eigenshot.workflow.watching.calibrate", lambda *_: announced.append(watch.latest()["analysed"])
+        "eigenshot.workflow.live.watch.calibrate", lambda *_: announced.append(watch.latest()["analysed"])
     )
     for shot, image in enumerate(es.simulate(20).images):
         watch._live.add(image, {"t": shot % 4})

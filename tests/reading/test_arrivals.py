@@ -6,9 +6,9 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eigenshot.options import checked
 from eigenshot.reading import arrivals
-from eigenshot.workflow.options import Options
-from eigenshot.workflow.sources import planned
+from eigenshot.reading.source import plan_listing
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,11 @@ def test_whenever_the_folder_is_looked_at_each_shot_arrives_once_and_whole(
 ):
     folder, taken = tmp_path_factory.mktemp("run"), []
     watched = arrivals.Arrivals(
-        folder, lambda listing: planned(listing, Options()), folder / "out", told=False, any_suffix=False
+        folder,
+        lambda listing: plan_listing(listing, checked({})),
+        folder / "out",
+        told=False,
+        any_suffix=False,
     )
 
     def look():

@@ -10,7 +10,7 @@ import eigenshot as es
 from eigenshot.cli.arguments import Output, parsed, with_load_options
 from eigenshot.cli.job import settings, write_report
 from eigenshot.errors import EigenshotError
-from eigenshot.workflow.options import OF_NEW_SHOTS
+from eigenshot.options import OF_NEW_SHOTS
 
 
 @partial(with_load_options, offered=OF_NEW_SHOTS)
@@ -29,8 +29,8 @@ def apply(
     images: Annotated[str, typer.Option(help="The format of those: tif, h5 or npy.")] = "tif",
 ) -> None:
     """Measure new shots in a saved basis, with the saved masks and probes."""
-    from eigenshot.workflow.images import write_images
-    from eigenshot.workflow.loading import with_recipe
+    from eigenshot.workflow.load import with_recipe
+    from eigenshot.workflow.saving.images import write_images
 
     if (named := settings("apply", loading, basis=result).get("basis")) is None:
         raise EigenshotError("there is no RESULT: give the output folder of an earlier analyze")

@@ -3,7 +3,6 @@
 import inspect
 import tomllib
 from collections.abc import Callable, Container
-from dataclasses import fields
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,9 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from eigenshot.errors import EigenshotError
-from eigenshot.workflow.options import Options
+from eigenshot.options import Options, declared
 
-EVERY = frozenset(option.name for option in fields(Options))
+EVERY = frozenset(declared(Options))
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the results.")]
 Sources = Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help="A folder, a glob or files.")]
@@ -32,24 +31,22 @@ Ports = Annotated[
 
 def with_load_options(command: Callable[..., None], offered: Container[str] = EVERY) -> Callable[..., None]:
     """Give a command a source, a recipe and these options of `load`, gathered in its argument `loading`."""
-    options = [option for option in fields(Options) if option.name in offered]
+    options = {name: option for name, option in declared(Options).items() if name in offered}
     shared: dict[str, Any] = {"source": Sources, "recipe": Recipe}
-    for option in options:
-        kind = option.metadata["rule"].typed_as
-        flag = option.name.replace("_", "-")
+    for name, option in options.items():
+        kind = option.rule.typed_as
+        flag = name.replace("_", "-")
         flags = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
         hint: Any = (str if kind in (dict, list) else kind) | None
-        shared[option.name] = Annotated[
-            hint, typer.Option(flags, help=option.metadata["help"], show_default=False)
-        ]
+        shared[name] = Annotated[hint, typer.Option(flags, help=option.help, show_default=False)]
 
     @wraps(command)
     def run(**arguments: Any) -> None:
         loading = {name: arguments.pop(name) for name in shared}
         sources = loading["source"] or [None]
         loading["source"] = sources[0] if len(sources) == 1 else sources
-        for option in options:
-            loading[option.name] = parsed(option.name, loading[option.name], option.metadata["rule"].typed_as)
+        for name, option in options.items():
+            loading[name] = parsed(name, loading[name], option.rule.typed_as)
         command(loading=loading, **arguments)
 
     own = [

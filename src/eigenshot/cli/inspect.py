@@ -18,8 +18,8 @@ def inspect(
     ] = None,
 ) -> None:
     """Print what a folder holds: format, shots, frame roles and parameters."""
-    from eigenshot.workflow.folder import check_replaceable
-    from eigenshot.workflow.inspection import FILES
+    from eigenshot.workflow.inspect import FILES
+    from eigenshot.workflow.saving.folder import check_replaceable
 
     if output:
         check_replaceable(output, FILES, None)

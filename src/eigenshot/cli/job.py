@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from eigenshot import progress
-from eigenshot.workflow.options import stated
+from eigenshot.options import stated
 
 if TYPE_CHECKING:
     from eigenshot.imaging.shots import Shots
@@ -27,10 +27,10 @@ def write_report(
         given: The options, which name the inputs.
         work: Takes the scratch folder, into which it writes the `extra` files.
     """
-    from eigenshot.workflow.folder import RESULT_FILES, staged
-    from eigenshot.workflow.loading import with_recipe
-    from eigenshot.workflow.output import write_all
-    from eigenshot.workflow.recipe import recorded
+    from eigenshot.workflow.load import with_recipe
+    from eigenshot.workflow.saving.files import write_all
+    from eigenshot.workflow.saving.folder import RESULT_FILES, staged
+    from eigenshot.workflow.saving.recipe import recorded
 
     options = dict(given)
     inputs = recorded(with_recipe(options.pop("source", None), options.pop("recipe", None), options))
@@ -43,7 +43,7 @@ def write_report(
 
 def loaded(loading: dict[str, Any]) -> Shots:
     """Load the shots, and print what was guessed."""
-    from eigenshot.workflow.loading import load
+    from eigenshot.workflow.load import load
 
     shots = load(**loading)
     aside = shots.table[~shots.run.used]
@@ -51,7 +51,7 @@ def loaded(loading: dict[str, Any]) -> Shots:
         f"Set aside {file}: {reason}" for file, reason in zip(aside["file"], aside["set_aside"], strict=True)
     ]
     for line in (
-        *(note for note in shots.notes if not note.startswith("Caution")),
+        *shots.run.remarks,
         *lines[:10],
         *[f"And {len(lines) - 10} more: see shots.csv."] * (len(lines) > 10),
     ):
@@ -61,7 +61,7 @@ def loaded(loading: dict[str, Any]) -> Shots:
 
 def settings(command: str, loading: dict[str, Any], **given: Any) -> dict[str, Any]:
     """The command's own settings: those typed, over those in the recipe."""
-    from eigenshot.workflow.recipe import command_settings
+    from eigenshot.workflow.saving.recipe import command_settings
 
     saved = command_settings(loading["recipe"], command, given) if loading["recipe"] else {}
     return saved | stated(given)

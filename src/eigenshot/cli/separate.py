@@ -24,7 +24,7 @@ def separate(
     recipe: Recipe = None,
 ) -> None:
     """Separate the sources of any multichannel recording."""
-    from eigenshot.workflow.recordings import separate_file
+    from eigenshot.workflow.separate import separate_file
 
     given = {"n_components": n_components, "method": method, "convolutive": convolutive}
     chosen = settings("separate", {"recipe": recipe}, source=file, drop=parsed("drop", drop, list), **given)

@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from eigenshot.errors import EigenshotError
 from eigenshot.report.html import page_parts, render
-from eigenshot.workflow.watching import Watch
+from eigenshot.workflow.live.watch import Watch
 
 
 def application(watch: Watch, names: set[str]) -> Starlette:

@@ -9,7 +9,7 @@ import typer
 
 from eigenshot.cli.arguments import EVERY, Components, Method, Output, with_load_options
 from eigenshot.cli.job import settings
-from eigenshot.workflow.options import RESOURCES
+from eigenshot.options import RESOURCES
 
 
 @partial(with_load_options, offered=EVERY.difference(RESOURCES))
@@ -32,8 +32,8 @@ def watch(
 ) -> None:
     """Analyse shots as they arrive in a folder, and serve a page that updates itself. Ctrl-C ends it."""
     from eigenshot.cli.server import serving
-    from eigenshot.workflow.loading import with_recipe
-    from eigenshot.workflow.watching import Watch
+    from eigenshot.workflow.live.watch import Watch
+    from eigenshot.workflow.load import with_recipe
 
     chosen = settings("analyze", loading, n_components=n_components, method=method)
     scan = settings("calibrate", loading, scan=scan, reference=None, ports=None).get("scan")

@@ -3,10 +3,10 @@
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.threads import total
 from eigenshot.imaging.exposure import Exposures
 from eigenshot.imaging.fringes import ProbeLibrary
 from eigenshot.imaging.optics import Optics
-from eigenshot.separation.threads import total
 
 
 def optical_density(

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.reading.counts import bin_factor, binned, robust_spread
-from eigenshot.separation.blocks import spans
-from eigenshot.separation.resources import Resources
-from eigenshot.separation.streams import Stream
-from eigenshot.separation.threads import each
+from eigenshot.compute.batches import Stream
+from eigenshot.compute.binning import bin_factor, binned
+from eigenshot.compute.blocks import even_slices
+from eigenshot.compute.resources import Resources
+from eigenshot.compute.robust import robust_std
+from eigenshot.compute.threads import each
 
 COARSE_PIXELS = 128**2  # screening and the atom mask need no finer view
 
@@ -53,7 +54,7 @@ class Exposures:
     def bands(self) -> list[slice]:
         """Bands of rows that, over all shots, fit in the cache."""
         shots, rows, columns = self.shape
-        return spans(rows, shots * columns)
+        return even_slices(rows, shots * columns)
 
     def light(self, role: str, band: slice = slice(None), shots: Array | slice = slice(None)) -> Array:
         """A frame minus its dark, as a new `(shots, pixels)` array."""
@@ -66,7 +67,7 @@ class Exposures:
         return self.binned(bin_factor(self.shape, COARSE_PIXELS))
 
     def binned(self, factor: int) -> Exposures:
-        pieces = spans(self.shape[0], self.shape[1] * self.shape[2])
+        pieces = even_slices(self.shape[0], self.shape[1] * self.shape[2])
 
         def shrunk(stack: Array) -> Array:
             if factor == 1:
@@ -84,4 +85,4 @@ class Exposures:
         step = max(1, self.shape[1] // 64)
         first, last = (dark[shot, ::step].astype(np.float32) for shot in (0, -1))
         difference = first - last if (first != last).any() else np.diff(first)
-        return robust_spread(difference[np.isfinite(difference)])
+        return robust_std(difference[np.isfinite(difference)])

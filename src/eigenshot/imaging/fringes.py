@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.batches import Stream
+from eigenshot.compute.blocks import even_slices
+from eigenshot.compute.threads import each, total
 from eigenshot.imaging.exposure import Exposures
-from eigenshot.separation.blocks import spans
-from eigenshot.separation.hermitian import descending
-from eigenshot.separation.streams import Stream, Tally
-from eigenshot.separation.threads import each, total
+from eigenshot.separation.linalg import eigh_descending
 
 MOST_PATTERNS = 200  # further mixes of probe frames hold only shot noise
 PIXELS_A_PATTERN = 20  # atom-free pixels that it takes to fit one
@@ -22,7 +22,7 @@ PROBES_AT_ONCE = 600  # the cost for each grows with their number
 
 @dataclass
 class Strongest:
-    """The strongest mixes of some probes. Those of two slabs add up to those of both, so the cost is linear.
+    """The strongest mixes of some probes. Those of two batches add up to those of both, so the cost is linear.
 
     This is the incremental HAPOD of Himpe, Leibner and Rave (2018).
 
@@ -47,14 +47,14 @@ class Strongest:
         buffer: Array | None = None,
     ) -> Strongest:
         """Of `count` images, of which `light` gives a copy of some rows. They may lie in `buffer`."""
-        bands = spans(len(weight), count * weight.shape[1])
+        bands = even_slices(len(weight), count * weight.shape[1])
 
         def gram(band: slice) -> Array:
             # Double precision, because the probes differ by little beside what they share.
             scaled = light(band) * np.sqrt(weight[band].ravel(), dtype=float)
             return np.asarray(scaled @ scaled.T)
 
-        energies, mixes = descending(total(gram, bands))
+        energies, mixes = eigh_descending(total(gram, bands))
         kept = min(int(np.sum(energies > 1e-9 * energies[0])), most)
         reuse = buffer is not None and len(buffer) == kept
         patterns = buffer if buffer is not None and reuse else np.empty((kept, *weight.shape), np.float32)
@@ -101,13 +101,13 @@ class ProbeLibrary:
         most = min(MOST_PATTERNS, int(used.sum()), int(free.sum()) // PIXELS_A_PATTERN)
         most = max(1, frames.resources.how_many(most, 4 * beam.size, 1 / 3))
 
-        def kernel(exposures: Exposures, rows: slice) -> Tally:
+        def kernel(exposures: Exposures, rows: slice) -> Strongest:
             shots = slice(None) if used[rows].all() else used[rows]
             light = partial(exposures.light, "probe", shots=shots)
-            return (Strongest.of(light, int(used[rows].sum()), weight, most),)
+            return Strongest.of(light, int(used[rows].sum()), weight, most)
 
-        slabs = frames.with_room_for(4 * beam.size).slabs(PROBES_AT_ONCE, 1 / 3)
-        (found,) = frames.sweep(kernel, [rows for rows in slabs if used[rows].any()])
+        batches = frames.with_footprint(4 * beam.size).batches(PROBES_AT_ONCE, 1 / 3)
+        found = frames.sweep(kernel, [rows for rows in batches if used[rows].any()])
         patterns = np.require(found.patterns, requirements="W")  # not so if it came from a cluster
         patterns /= np.sqrt(found.energies).astype(np.float32)[:, None, None]
         light = beam[free]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.reading.counts import robust_spread
+from eigenshot.compute.robust import robust_std
 
 LEAST_SIGNAL_TO_NOISE = 4.0  # of a lit pixel, against the dark noise
 LEAST_BRIGHTNESS = 0.01  # of a lit pixel, against the beam's peak
@@ -54,7 +54,7 @@ def _scatter(images: Array, lit: Array) -> float:
     if len(images) < 2:
         return np.inf
     difference = images[::2].mean(axis=0) - images[1::2].mean(axis=0)
-    return robust_spread(ndimage.gaussian_filter(difference, 1)[lit]) / 2
+    return robust_std(ndimage.gaussian_filter(difference, 1)[lit]) / 2
 
 
 def _excess(view: Array, free: Array, least_noise: float, most_noise: float) -> Array:
@@ -64,7 +64,7 @@ def _excess(view: Array, free: Array, least_noise: float, most_noise: float) -> 
     """
     values = view[free]
     for _ in range(30):
-        level, noise = np.median(values), max(min(robust_spread(values), most_noise), least_noise, 1e-30)
+        level, noise = np.median(values), max(min(robust_std(values), most_noise), least_noise, 1e-30)
         kept = values <= level + 2.5 * noise
         if kept.mean() > 0.98:
             break

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.separation.blocks import spans
-from eigenshot.separation.threads import each
+from eigenshot.compute.blocks import even_slices
+from eigenshot.compute.threads import each
 
 
 def measure(images: Array, inside: Array, regions: Mapping[str, tuple[slice, slice]]) -> dict[str, Array]:
@@ -17,7 +17,7 @@ def measure(images: Array, inside: Array, regions: Mapping[str, tuple[slice, sli
         return cloud.sum(axis=2), cloud.sum(axis=1)
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        rows, columns = zip(*each(profiles, spans(len(images), inside.size)), strict=True)
+        rows, columns = zip(*each(profiles, even_slices(len(images), inside.size)), strict=True)
         summed = np.concatenate(rows).sum(axis=1, dtype=float)
         found = {"summed_density": summed}
         for axis, parts in (("row", rows), ("column", columns)):

@@ -8,11 +8,12 @@ from zlib import crc32
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.batches import Stream
+from eigenshot.compute.binning import bin_factor
+from eigenshot.compute.blocks import even_slices
+from eigenshot.compute.robust import robust_std
+from eigenshot.compute.threads import each
 from eigenshot.imaging.exposure import Exposures
-from eigenshot.reading.counts import bin_factor, robust_spread
-from eigenshot.separation.blocks import spans
-from eigenshot.separation.streams import Stream, Tally
-from eigenshot.separation.threads import each
 
 NO_LIGHT = 0.05  # of the run's usual light
 MISMATCH = 3.0  # times the run's usual ratio of the two exposures
@@ -28,7 +29,7 @@ def not_finite(exposures: Exposures) -> Array:
 
     for stack in exposures.frames.values():
         if stack.dtype.kind == "f":
-            each(partial(check, stack), spans(shots, rows * columns))
+            each(partial(check, stack), even_slices(shots, rows * columns))
     return found
 
 
@@ -37,11 +38,11 @@ def sound_pixels(frames: Stream[Exposures], few: Exposures) -> Array | None:
     if len(few.frames) > 1 or not_finite(few).mean() <= 0.5:
         return None
 
-    def count_dead(exposures: Exposures, _: slice) -> Tally:
+    def count_dead(exposures: Exposures, _: slice) -> Array:
         dead = ~np.isfinite(exposures.frames["atoms"])
-        return (dead[dead.mean(axis=(1, 2)) < 0.5].sum(axis=0),)
+        return np.asarray(dead[dead.mean(axis=(1, 2)) < 0.5].sum(axis=0))
 
-    sound = np.asarray(frames.sweep(count_dead)[0] == 0)
+    sound = np.asarray(frames.sweep(count_dead) == 0)
     return sound if 0.5 < sound.mean() < 1 else None
 
 
@@ -55,9 +56,9 @@ def cautions(exposures: Exposures) -> list[str]:
         np.mean(probes == top) if top >= 255 and 0 <= -np.log2(top) % 1 < 0.01 and top != probes.min() else 0
     )
     found = {
-        f"Caution: {clipped:.1%} of the probe's pixels saturate the camera, so densities there are too low.": clipped
+        f"{clipped:.1%} of the probe's pixels saturate the camera, so densities there are too low.": clipped
         > 0.001,
-        "Caution: there is no dark frame, so densities are too low if the camera adds an offset.": exposures.dark(
+        "there is no dark frame, so densities are too low if the camera adds an offset.": exposures.dark(
             "probe"
         )
         is None,
@@ -134,6 +135,6 @@ def _only_noise(light: Array) -> bool:
 def _usual_cloud(density: Array) -> tuple[Array, float]:
     """The mean cloud, and the overlap with it below which a shot shows it with the opposite sign."""
     mean = density.mean(axis=0)
-    cloud = mean * (mean > 5 * robust_spread(mean))
+    cloud = mean * (mean > 5 * robust_std(mean))
     noise = np.median(density.std(axis=1)) * np.linalg.norm(cloud)
     return cloud, -float(max(0.5 * np.median(abs(density @ cloud)), 5 * noise))

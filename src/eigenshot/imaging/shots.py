@@ -10,9 +10,9 @@ import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.axes import Axes
-from eigenshot.imaging.develop import Darkroom
-from eigenshot.result import Labelled, Result
-from eigenshot.separation.blocks import Blocks
+from eigenshot.compute.blocks import Blocks
+from eigenshot.imaging.reduction import Reduction
+from eigenshot.result import Labelled, Result, along
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -25,26 +25,33 @@ class Run(Result):
         mask: The pixels that have light. The others hold 0.
         atom_mask: The pixels that have atoms in any shot. Sums and moments are taken over them.
         pixel: An image pixel's side at the atoms in µm, if the optics were given.
-        notes: What was guessed and done, in words.
+        remarks: What was guessed and done, in words.
+        cautions: What may make the results wrong, in words.
         recipe: The source and the options that were given.
-        darkroom: What it takes to treat further frames in the same way.
+        reduction: What it takes to treat further frames in the same way.
         axes: The names and coordinates of a labelled source.
     """
 
     table: pd.DataFrame
     parameters: tuple[str, ...] = ()
-    mask: Array
-    atom_mask: Array
+    mask: Array = along("*")
+    atom_mask: Array = along("*")
     pixel: float | None = None
-    notes: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
     recipe: dict[str, Any] = field(default_factory=dict)
-    darkroom: Darkroom | None = None
+    reduction: Reduction | None = None
     axes: Axes | None = None
 
     @property
     def used(self) -> Array:
         """The shots that were not set aside."""
         return np.asarray(self.table["set_aside"] == "")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The remarks, and then the cautions."""
+        return (*self.remarks, *(f"Caution: {caution}" for caution in self.cautions))
 
     def rows(self) -> list[dict[str, Any]]:
         """The table, as a dict for each shot."""
@@ -91,6 +98,10 @@ class Shots(Labelled):
     def notes(self) -> tuple[str, ...]:
         """What was guessed and done, in words."""
         return self.run.notes
+
+    def with_run(self, **changes: Any) -> Shots:
+        """Copy the shots, with these fields of their `run` replaced."""
+        return replace(self, run=replace(self.run, **changes))
 
     def __len__(self) -> int:
         return len(self.table)

@@ -3,21 +3,39 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eigenshot.arrays import Array
+from eigenshot.compute.batches import Stream
+from eigenshot.compute.file_arrays import Rows
 from eigenshot.imaging.exposure import COARSE_PIXELS, Exposures
 from eigenshot.imaging.screening import fingerprints, not_finite, screen, with_repeats
 from eigenshot.reading.stacks import Stacks
-from eigenshot.separation.stored import Rows
-from eigenshot.separation.streams import Stream, Tally
 
 EXAMPLES = 256  # shots, spread over the run, that tell what is usual in it
 MOST_STRAYS = 64  # further ones, which have atoms where those have none
 STRAY = 2.0  # times as far above a pixel's median as any example gets
+
+
+class Glance(NamedTuple):
+    """What a first look finds, with an entry for each batch."""
+
+    problems: list[Array]
+    parameters: list[pd.DataFrame]
+    coarse: list[Exposures]
+
+
+class Verdicts(NamedTuple):
+    """What screening finds, with an entry for each batch but a fingerprint for each shot."""
+
+    problems: list[Array]
+    reasons: list[Array]
+    strayness: list[Array]
+    parameters: list[pd.DataFrame]
+    fingerprints: list[int]
 
 
 @dataclass(frozen=True)
@@ -39,8 +57,8 @@ class Survey:
 
     @classmethod
     def of(cls, shots: Stream[Stacks]) -> Survey:
-        shots = shots.with_room_for(8 * 4 * COARSE_PIXELS)  # about eight coarse copies
-        problems, parameters, coarse = _glance(shots, _spread(np.arange(shots.length)))
+        shots = shots.with_footprint(8 * 4 * COARSE_PIXELS)  # about eight coarse copies
+        problems, parameters, coarse = _glance(shots, _stratified(np.arange(shots.length)))
         usual: dict[str, Any] = {}
         reasons = screen(coarse, problems == "", usual)
         if shots.length <= EXAMPLES:
@@ -53,11 +71,11 @@ class Survey:
         reach = np.maximum(reach - middle, np.median(reach - middle)).clip(1e-30)
         del coarse, shadows
 
-        def kernel(stacks: Stacks, rows: Rows) -> Tally:
+        def kernel(stacks: Stacks, rows: Rows) -> Verdicts:
             (problems,), (parameters,), (coarse,) = _look(stacks, rows)
             reasons = np.where(problems == "", screen(coarse, problems == "", dict(usual)), problems)
             strayness = ((_shadows(coarse) - middle) / reach).max(axis=1)
-            return [problems], [reasons], [strayness], [parameters], fingerprints(coarse)
+            return Verdicts([problems], [reasons], [strayness], [parameters], fingerprints(coarse))
 
         *columns, tables, prints = shots.sweep(kernel)
         problems, reasons, strayness = map(np.concatenate, columns)
@@ -75,11 +93,11 @@ class Survey:
         if self.coarse is not None:
             return candidates, self.coarse.select(slice(None) if used.all() else used)
         strays = candidates[np.argsort(-self.strayness[used], kind="stable")[:MOST_STRAYS]]
-        chosen = np.union1d(_spread(candidates), strays[self.strayness[strays] > STRAY])
+        chosen = np.union1d(_stratified(candidates), strays[self.strayness[strays] > STRAY])
         return chosen, _glance(shots, chosen)[2]
 
 
-def _spread(shots: Array) -> Array:
+def _stratified(shots: Array) -> Array:
     """One from each stretch, at random: even steps might meet a scan at the same point each time."""
     if len(shots) <= EXAMPLES:
         return shots
@@ -88,14 +106,14 @@ def _spread(shots: Array) -> Array:
 
 
 def _glance(shots: Stream[Stacks], chosen: Array) -> tuple[Array, pd.DataFrame, Exposures]:
-    problems, tables, coarse = shots.sweep(_look, shots.slabs_with(chosen))
+    problems, tables, coarse = shots.sweep(_look, shots.batches_with(chosen))
     return np.concatenate(problems), pd.concat(tables, ignore_index=True), Exposures.joined(coarse)
 
 
-def _look(stacks: Stacks, _: Rows) -> Tally:
+def _look(stacks: Stacks, _: Rows) -> Glance:
     exposures = Exposures(stacks.frames)
     problems = np.where(not_finite(exposures), "NaN or infinity in its pixels", stacks.problems)
-    return [problems], [stacks.parameters], [exposures.coarse()]
+    return Glance([problems], [stacks.parameters], [exposures.coarse()])
 
 
 def _shadows(coarse: Exposures) -> Array:

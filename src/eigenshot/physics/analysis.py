@@ -1,7 +1,7 @@
-"""The main job: what varied between the shots, and what drove it."""
+"""The results of `analyze`: shots in a named basis, and what drove each mode."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,9 @@ import pandas as pd
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.imaging.shots import Run, Shots
-from eigenshot.physics.causes.drivers import find_drivers
-from eigenshot.physics.causes.modes import name_modes
-from eigenshot.physics.causes.oscillations import fit_oscillations, partners
-from eigenshot.physics.causes.parameters import parameters_of
-from eigenshot.physics.causes.residuals import misfits_and_repeatability
-from eigenshot.progress import announce
 from eigenshot.result import Result
 from eigenshot.separation.decomposition import Decomposition
-from eigenshot.separation.independent import FEWEST_SAMPLES_A_SOURCE, independent_components
-from eigenshot.separation.running import continued
-from eigenshot.separation.stability import Stability, stability_of
-from eigenshot.separation.whitening import whitened
-
-SHOTS_A_COMPONENT = 10  # that ICA needs to separate reliably
-MOST_INDEPENDENT = 6
+from eigenshot.separation.stability import Stability
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -105,60 +93,14 @@ class Analysis(InModes):
         """The variance by cause, as shares of the total: all of it, what the parameters explain, and the rest."""
         links = self.drivers.drop_duplicates(["mode", "p_value", "explained"])
         explained = links.groupby("mode")["explained"].sum().reindex(range(len(self.labels)), fill_value=0)
-        held = self.pca.variances.sum() / self.pca.total_variance
+        in_modes = self.pca.variances.sum() / self.pca.total_variance
         shares = (
-            self.modes.variances * held / max(self.modes.variances.sum(), 1e-300)
+            self.modes.variances * in_modes / max(self.modes.variances.sum(), 1e-300)
         )  # modes may be correlated
-        table = pd.DataFrame({"cause": [*self.labels, "pixel noise"], "share": np.r_[shares, 1 - held]})
+        table = pd.DataFrame({"cause": [*self.labels, "pixel noise"], "share": np.r_[shares, 1 - in_modes]})
         table["explained"] = np.r_[shares * explained.to_numpy(), 0]
         return (
             table.assign(rest=table["share"] - table["explained"])
             .groupby("cause", sort=False, as_index=False)
             .sum()
         )
-
-
-def analyse(
-    shots: Shots,
-    pca: Decomposition,
-    method: str,
-    *,
-    all_independent: bool = False,
-    after: Analysis | None = None,
-) -> Analysis:
-    """All that follows from the shots' principal components. The modes keep the order of those in `after`."""
-    announce("Finding the independent components")
-    samples, run, pca = shots.blocks.samples, shots.run, replace(pca, axes=shots.run.labelled())
-    count = (
-        len(pca.variances) if all_independent else np.clip(samples // SHOTS_A_COMPONENT, 2, MOST_INDEPENDENT)
-    )
-    ica = independent_components(whitened(pca, min(count, samples // FEWEST_SAMPLES_A_SOURCE)), method)
-
-    announce("Naming the modes")
-    modes, table, clouds = name_modes(pca, run)
-    modes, order = continued(modes, after.modes if after else None)
-    table = table.iloc[order].reset_index(drop=True)
-    weights, primary = modes.weights[run.used], list(table.index[~table["secondary"]])
-    parameters = parameters_of(run.table.loc[run.used, list(run.parameters)])
-    drivers = find_drivers(weights, primary, parameters)
-    oscillations = fit_oscillations(weights, drivers, parameters)
-
-    announce("Testing their stability")
-    misfits, repeatability = misfits_and_repeatability(shots.blocks, modes, weights)
-    return Analysis(
-        modes=modes,
-        mode_table=table.assign(
-            stability=repeatability,
-            partner=partners(weights, primary, oscillations),
-        ),
-        misfits=shots.blocks.spread(misfits),
-        run=run,
-        shots=shots,
-        pca=pca,
-        ica=ica,
-        pca_stability=stability_of(pca),
-        ica_stability=stability_of(ica, repeats=10),
-        clouds=clouds,
-        drivers=drivers,
-        oscillations=oscillations,
-    )

@@ -8,18 +8,14 @@ import numpy as np
 from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.separation.blocks import Blocks, Held
-from eigenshot.separation.counting import white_edge
-from eigenshot.separation.hermitian import descending
-from eigenshot.separation.lanczos import orthonormal_rows
-from eigenshot.separation.products import Turned, inner, mixed, weighed
-from eigenshot.separation.streams import Tally
-from eigenshot.separation.threads import total
+from eigenshot.compute.blocks import Blocks
+from eigenshot.separation.linalg import eigh_descending
+from eigenshot.separation.pca.rank import white_edge
+from eigenshot.separation.pca.svd import SPARE_VECTORS, truncated_svd
 
 MOST_PATTERNS = 24
 REACH = 3  # pixels over which noise may be correlated
 SHOTS_FOR_NOISE = 32
-FEW_SHOTS = 400
 SKETCH = 4 * MOST_PATTERNS  # so that the lower half of its spectrum is noise
 
 
@@ -72,16 +68,23 @@ class LowRank:
     @classmethod
     def of(cls, stack: Blocks, edge: float | None = None) -> LowRank:
         """The patterns with more energy than `edge`, or than the lower half of the spectrum leads one to expect."""
-        energies, scores, patterns = _spectrum(stack)
-        energies = energies[: stack.features]
+        width = stack.resources.how_many(SKETCH, 16 * (stack.samples + stack.features), 1) // 16 * 16
+        count = min(max(width, 32) - SPARE_VECTORS, stack.samples - 1, stack.features)
+        svd = truncated_svd(stack, count, passes=2)
+        components, weights = svd.factors(min(count, 2 * MOST_PATTERNS))
+        # The mean joins the components, and the singular vectors of them all are found within their span.
+        scores, mixing = np.linalg.qr(np.column_stack([np.ones(stack.samples), weights]))
+        patterns = mixing @ np.vstack([svd.centred.mean, components])
+        energies, axes = eigh_descending(patterns @ patterns.T)
         if edge is None:
-            low, middle = np.sqrt(np.quantile(energies, [0.1, 0.5]))
+            spectrum = np.r_[energies, svd.variances[len(components) :] * (stack.samples - 1)][
+                : stack.features
+            ]
+            low, middle = np.sqrt(np.quantile(spectrum, [0.1, 0.5]))
             edge = (middle + 2 * (middle - low)) ** 2
-        rank = np.clip(
-            np.sum(energies > max(edge, 1e-11 * energies[0])), 1, min(MOST_PATTERNS, 2 * stack.samples // 3)
-        )
-        patterns = mixed(stack, scores[:, :rank].T) if patterns is None else patterns[:rank]
-        return cls(scores[:, :rank], patterns.reshape(-1, *stack.sample_shape))
+        most = min(MOST_PATTERNS, 2 * stack.samples // 3)
+        axes = axes[:, : np.clip(np.sum(energies > max(edge, 1e-11 * energies[0])), 1, most)]
+        return cls(scores @ axes, (axes.T @ patterns).reshape(-1, *stack.sample_shape))
 
     def above(self, edge: float) -> LowRank:
         """With a higher edge."""
@@ -91,25 +94,8 @@ class LowRank:
     def residuals(self, stack: Blocks) -> tuple[Array, float]:
         """What is left of a few shots, and the share of the noise's variance that it holds."""
         some = slice(None, None, step := -(-stack.samples // SHOTS_FOR_NOISE))
-        left = stack.every(step).gather() - np.tensordot(self.scores[some], self.patterns, 1)
+        left = stack.subsample(step).gather() - np.tensordot(self.scores[some], self.patterns, 1)
         return left, max(0.05, 1 - float(np.mean(np.sum(self.scores[some] ** 2, axis=1))))
-
-
-def _spectrum(stack: Blocks) -> tuple[Array, Array, Array | None]:
-    """The energies and scores of the uncentred stack: all of few shots, or of many the leading ones and their patterns."""
-
-    def gram(tile: Held, _: slice) -> Tally:
-        turned = Turned.of(tile, None, np.dtype(float), wide=True)
-        return (total(lambda piece: (block := turned.block(piece)) @ block.T, turned.pieces()),)
-
-    if stack.samples <= FEW_SHOTS:
-        return *descending(stack.sweep_across(gram)[0]), None
-    patterns = np.random.default_rng(0).standard_normal((SKETCH, stack.features), np.float32)
-    for _ in range(2):  # subspace iteration, whose cost is linear in the shots
-        basis = orthonormal_rows(weighed(stack, patterns))
-        patterns = mixed(stack, basis)
-    energies, mixes = descending(inner(patterns, patterns))
-    return energies, basis.T @ mixes, mixes.T @ patterns
 
 
 def flat(images: Array) -> Array:

@@ -9,6 +9,7 @@ from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.physics.analysis import Analysis, InModes
 from eigenshot.physics.causes.residuals import misfits
+from eigenshot.result import along
 
 MARGIN = 1.4  # over the worst that the basis left of its own shots
 FEW_SHOTS = 20  # the margin is doubled for a basis of so many
@@ -17,15 +18,15 @@ FURTHEST = 6  # standard deviations of a weight
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Measurement(InModes):
-    """It has the attributes of `InModes` too.
+    """New shots in a saved basis, with the attributes of `InModes` too.
 
     Attributes:
         novelty: Each shot's misfit over the most that the basis should leave.
         flags: For each shot, why the basis no longer describes it, or "".
     """
 
-    novelty: Array
-    flags: tuple[str, ...]
+    novelty: Array = along("shot")
+    flags: tuple[str, ...] = along("shot")
 
     @property
     def weights(self) -> Array:
@@ -45,14 +46,17 @@ def measure_in(analysis: Analysis, shots: Shots) -> Measurement:
             f"the new images have shape {shots.mask.shape} and the saved ones {basis.mean.shape}: give shots of the same camera"
         )
     weights = basis.weights_of(shots.blocks).astype(float)
-    left, held = map(shots.blocks.spread, misfits(shots.blocks, basis, weights)[:2])
-    weights = shots.blocks.spread(weights)
+    found = misfits(shots.blocks, basis, weights)
+    left, model = (
+        shots.blocks.with_nan_rows(np.concatenate(s)) for s in (found.residual_sizes, found.model_sizes)
+    )
+    weights = shots.blocks.with_nan_rows(weights)
     # A basis fits its own shots better than new ones, by the share of them that it has components.
     saved = basis.used.sum()
     fitted = (len(basis.variances) + 1) / saved
     usual = np.nanquantile(analysis.misfits, 0.98, axis=0) * np.sqrt((1 + fitted) / max(1 - fitted, 0.05))
     # A short run also misses weak modes, such as products of two causes. They show most in shots far from the mean.
-    limit = np.hypot(MARGIN * (1 + FEW_SHOTS / saved) * usual, held / np.sqrt(saved))
+    limit = np.hypot(MARGIN * (1 + FEW_SHOTS / saved) * usual, model / np.sqrt(saved))
     novelty = np.max(left / (limit + 1e-6 * abs(basis.mean).max()), axis=1)
     reach = np.maximum(
         FURTHEST * analysis.mode_table["rms"].to_numpy(), 1.5 * np.nanmax(abs(basis.weights), axis=0)

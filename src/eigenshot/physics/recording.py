@@ -5,7 +5,7 @@ from typing import Any
 
 from eigenshot.arrays import Array
 from eigenshot.result import Result
-from eigenshot.separation.convolutive import ConvolutiveSeparation
+from eigenshot.separation.convolutive.iva import ConvolutiveSeparation
 from eigenshot.separation.decomposition import Decomposition
 
 

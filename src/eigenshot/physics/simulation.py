@@ -87,8 +87,9 @@ def simulate(
     noise: float = 0.03,
     blur: float = 0.0,
 ) -> Simulation:
-    """Shots of the Michelson interferometer of Segal et al. (2010), or of one with other geometry.
+    """Simulate the Michelson interferometer of Segal et al. (2010), or one with other geometry.
 
+    Choose this to try a call, or to test an analysis against a known truth.
     The first port holds (1 + visibility × cos φ) / 2 of the coherent atoms, and the others share the
     rest. A single port holds all. Lengths are pixels, and pairs are (row, column). `radii`, `angle`,
     `phase`, `visibility` and `shift` may have one value for each shot.
@@ -105,6 +106,16 @@ def simulate(
         halo: The peak density of scattered atoms, and `halo_noise` its relative scatter.
         fringes: The rms amplitude of a wave of period `fringe_period`, left by the imaging.
         noise: A pixel's rms noise, correlated over a Gaussian of width `blur`.
+
+    Returns:
+        A `Simulation`, with optical densities `(shots, rows, columns)`, the `truth`, and raw `.frames()`.
+
+    Raises:
+        EigenshotError: If the profile is unknown, or a value for each shot has another length.
+
+    Examples:
+        >>> es.simulate(5, shape=(48, 160)).images.shape
+        (5, 48, 160)
     """
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)

@@ -11,7 +11,7 @@ MOST_FREQUENCIES = 4000
 
 @dataclass(frozen=True)
 class Wave:
-    """offset + amplitude × exp(−damping × t) × cos(2π × frequency × t + phase), with t = x − origin.
+    """The wave offset + amplitude × exp(−damping × t) × cos(2π × frequency × t + phase), with t = x − origin.
 
     Attributes:
         errors: One standard deviation of each of those, from the scatter of the residuals.
@@ -35,7 +35,7 @@ class Wave:
 
 
 def trial_frequencies(x: Array, oversampling: int = 6) -> Array:
-    """From a quarter of a cycle over the scan to just under the limit that its usual step sets."""
+    """List frequencies from a quarter of a cycle over the scan to just under the limit that its usual step sets."""
     span = np.ptp(x)
     highest = 0.5 * span / np.median(np.diff(np.unique(x)))  # in cycles over the scan
     count = min(MOST_FREQUENCIES, max(2, int(oversampling * highest)))
@@ -43,25 +43,25 @@ def trial_frequencies(x: Array, oversampling: int = 6) -> Array:
 
 
 def fit_wave(x: Array, y: Array, *, frequency: float | None = None, damped: bool, origin: float) -> Wave:
-    """Least squares, started from the best of all trial frequencies unless `frequency` fixes it."""
+    """Fit a wave by least squares, started from the best of all trial frequencies unless `frequency` fixes it."""
+    from scipy.optimize import least_squares  # slow to import, and most runs have no wave
+
     centre, span = x.mean(), np.ptp(x)
     t = (x - centre) / span
     trials = span * (np.array([frequency]) if frequency else trial_frequencies(x))
-    starts = [(cycles, decay) for decay in ((0.0, 3.0) if damped else (0.0,)) for cycles in trials]
-    nonlinear = np.array(min(starts, key=lambda start: _linear_fit(t, y, *start)[1]))
+    starts = [np.array([cycles, decay]) for decay in ((0.0, 3.0) if damped else (0.0,)) for cycles in trials]
+    nonlinear = min(starts, key=lambda start: _linear_fit(t, y, *start)[1])
     free = np.array([True, True, True, not frequency, damped])
 
+    def residuals(values: Array) -> Array:
+        nonlinear[free[3:]] = values
+        linear, _, design = _linear_fit(t, y, *nonlinear)
+        return np.asarray((y - design @ linear) / (y.std() + 1e-300))
+
+    if free[3:].any():  # the amplitudes are linear, so only frequency and damping are searched
+        bounds = np.array([[0.05, -50], [np.inf, 50]])[:, free[3:]]
+        residuals(least_squares(residuals, nonlinear[free[3:]], bounds=tuple(bounds), gtol=1e-12).x)
     linear, misfit, design = _linear_fit(t, y, *nonlinear)
-    for _ in range(50):  # Gauss-Newton steps, halved until they help
-        step = np.zeros(5)
-        step[free] = np.linalg.lstsq(_slopes(t, linear, design)[:, free], y - design @ linear)[0]
-        for shrink in 0.5 ** np.arange(8):
-            trial = nonlinear + shrink * step[3:].clip(-1, 1)
-            if trial[0] > 0.05 and (attempt := _linear_fit(t, y, *trial))[1] < misfit * (1 - 1e-10):
-                nonlinear, (linear, misfit, design) = trial, attempt
-                break
-        else:
-            break
 
     freedom = max(1, len(y) - int(free.sum()))
     slopes = _slopes(t, linear, design)[:, free]

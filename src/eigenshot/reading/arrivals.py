@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.files import Listing, is_shot_file, listing_of, stamp
-from eigenshot.reading.layout import Shot
-from eigenshot.reading.names import MOST_FRAMES, claimed_role
-from eigenshot.reading.plan import Plan
+from eigenshot.reading.layout.grouping import Shot
+from eigenshot.reading.layout.listing import Listing, is_shot_file, listing_of, stamp
+from eigenshot.reading.layout.names import MOST_FRAMES, claimed_role
+from eigenshot.reading.layout.plan import Plan
 from eigenshot.reading.stacks import Stacks, read_stacks
 
 EXAMPLES = 3  # shots whose files stay in each listing, to show how later ones are grouped
@@ -50,6 +50,7 @@ class Arrivals:
         self._tried: dict[str, object] = {}
         self._problems: dict[str, tuple[float, str]] = {}
         self.taken: set[str] = set()
+        self.queued: set[str] = set()  # waiting, as the control system has not run them yet
         self.notes: list[str] = []
 
     def walk(self) -> list[str]:
@@ -149,6 +150,7 @@ class Arrivals:
         own = plan if name.endswith("]") else replace(plan, shots=[shot])
         stacks = read_stacks(own, rows=np.array([index if own is plan else 0]))
         problem = stacks.problems[0]
+        (self.queued.add if stacks.queued else self.queued.discard)(name)
         if not problem and not all(
             stacks.frames[role][0, -1].any() for role in ("atoms", "probe") if "probe" in stacks.frames
         ):

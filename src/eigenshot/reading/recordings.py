@@ -12,7 +12,7 @@ import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.tables import read_columns, write_table
+from eigenshot.reading.tables.text_files import read_columns, write_table
 
 TRIGGERS = {"status", "trigger", "event"}  # EDF and BDF channels that hold codes, not signals
 

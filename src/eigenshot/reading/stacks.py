@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from eigenshot.arrays import Array
-from eigenshot.errors import EigenshotError
+from eigenshot.compute.file_arrays import WHOLE, FileArray, Rows, as_rows, chunk_runs, chunk_shape
+from eigenshot.compute.threads import each
+from eigenshot.errors import EigenshotError, NotRunYet
 from eigenshot.progress import announce
-from eigenshot.reading.contents import Contents
-from eigenshot.reading.layout import WHOLE_FRAME, Address, fetch, lead_of
-from eigenshot.reading.plan import Plan
-from eigenshot.separation.stored import WHOLE, Rows, Stored, as_rows, batches, chunk_shape
-from eigenshot.separation.threads import each
+from eigenshot.reading.boxes import cropped
+from eigenshot.reading.formats.contents import Contents
+from eigenshot.reading.layout.grouping import WHOLE_FRAME, Address, fetch, lead_of
+from eigenshot.reading.layout.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Stacks:
     names: Array
     problems: Array  # why a shot could not be read, or ""
     parameters: pd.DataFrame
+    queued: frozenset[str] = frozenset()  # the shots whose only problem is that they have not run yet
 
     def first_parameters(self) -> dict[str, object]:
         return {str(name): column.iloc[0] for name, column in self.parameters.items()}
@@ -42,19 +44,23 @@ def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, rows: Row
     }
     unread: dict[tuple[str, Path, str], list[int]] = defaultdict(list)
 
+    queued: set[str] = set()
+
     def read_shot(row: int) -> tuple[str, dict[str, object]]:
         announce("Reading", next(done), len(chosen))
         shot = plan.shots[chosen[row]]
         try:
             found, files = fetch(shot, plan.read, later=True)
         except EigenshotError as error:
+            if isinstance(error, NotRunYet):
+                queued.add(names[row])
             return str(error), {}
         if problem := mismatch(
             found, plan.shape, plan.dtypes, {role: a.path.name for role, a in shot.items()}
         ):
             return problem, {}
         for role, address in shot.items():
-            if isinstance(files[address.path].images[address.image], Stored):
+            if isinstance(files[address.path].images[address.image], FileArray):
                 unread[role, address.path, address.image].append(row)
             else:
                 frames[role][row] = found[role][region]
@@ -63,7 +69,7 @@ def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, rows: Row
     found, logged = zip(*each(read_shot, range(len(chosen))), strict=True)
     problems = np.array(found, object)
 
-    def read_batch(job: tuple[str, Stored, Array, Array]) -> None:
+    def read_batch(job: tuple[str, FileArray, Array, Array]) -> None:
         role, stack, some, pages = job
         address = plan.shots[chosen[some[0]]][role]
         for part, images in _readable_parts(stack, pages):
@@ -78,7 +84,7 @@ def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, rows: Row
     )
     parameters = pd.DataFrame(list(logged))
     in_names = {name: values[rows] for name, values in plan.in_names.items() if name not in parameters}
-    return Stacks(frames, names, problems, parameters.assign(**in_names))
+    return Stacks(frames, names, problems, parameters.assign(**in_names), frozenset(queued))
 
 
 def _jobs(
@@ -90,10 +96,10 @@ def _jobs(
         plan.read(path).images[image],
         np.array([plan.shots[index][role].page for index in chosen[rows]]),
     )
-    return [(role, stack, rows[some], pages[some]) for some in batches(stack, pages)]
+    return [(role, stack, rows[some], pages[some]) for some in chunk_runs(stack, pages)]
 
 
-def _readable_parts(stack: Stored, pages: Array) -> list[tuple[Array | slice, Array | str]]:
+def _readable_parts(stack: FileArray, pages: Array) -> list[tuple[Array | slice, Array | str]]:
     """The frames, or why they can't be read. A damaged chunk costs only its own."""
 
     def attempt(pages: Array) -> Array | str:
@@ -116,10 +122,6 @@ def _logged(contents: Contents, lead: Address, *, paged: bool) -> dict[str, obje
         for name, value in contents.parameters.items()
         if not isinstance(value, np.ndarray) or len(value) == pages > 0
     }
-
-
-def cropped(shape: tuple[int, ...], region: tuple[slice, slice]) -> tuple[int, ...]:
-    return np.broadcast_to(0, shape)[region].shape
 
 
 def mismatch(

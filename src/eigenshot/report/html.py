@@ -10,7 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from eigenshot.arrays import Array
-from eigenshot.reading.counts import binned
+from eigenshot.compute.binning import binned
 from eigenshot.report.page import COLOURS, Chart, Explorer, Page, Picture
 from eigenshot.report.pages import page_of
 from eigenshot.result import Result

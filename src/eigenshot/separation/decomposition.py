@@ -11,19 +11,17 @@ from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
 from eigenshot.axes import Axes, is_labelled
+from eigenshot.compute.blocks import Blocks
+from eigenshot.compute.inputs import as_array, as_numbers, blocks_of
+from eigenshot.compute.products import project_samples
+from eigenshot.compute.resources import Resources
 from eigenshot.errors import EigenshotError
-from eigenshot.result import Result
-from eigenshot.separation.blocks import BLOCK_SIZE, Blocks, spans
-from eigenshot.separation.devices import Tensor, block_size, namespace, on_host
-from eigenshot.separation.intake import as_array, as_numbers, blocks_of
-from eigenshot.separation.products import weighed
-from eigenshot.separation.resources import Resources
-from eigenshot.separation.threads import each
+from eigenshot.result import Result, along
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Decomposition(Result):
-    """`data ≈ mean + np.tensordot(weights, components, 1)`, for k components.
+    """A mean, k components and their weights: `data ≈ mean + np.tensordot(weights, components, 1)`.
 
     Attributes:
         method: "pca", or the ICA method that was used.
@@ -46,17 +44,17 @@ class Decomposition(Result):
     """
 
     method: str
-    mean: Array
-    components: Array
-    weights: Array
-    variances: Array
-    filters: Array
-    noise_variance: Array
-    spectrum: Array
+    mean: Array = along("*")
+    components: Array = along("component *")
+    weights: Array = along("shot component")
+    variances: Array = along("component")
+    filters: Array = along("component *")
+    noise_variance: Array = along("*")
+    spectrum: Array = along("rank")
     noise_floor: float
     total_variance: float
-    unresolved: Array
-    components_error: Array | None = None
+    unresolved: Array = along("component")
+    components_error: Array | None = along("component *", default=None)
     spatial: bool = False
     error_bound: float = 0.0
     converged: bool = True
@@ -85,8 +83,8 @@ class Decomposition(Result):
         return self.weights_of(blocks_of(samples, None, Resources.of(memory)))
 
     def weights_of(self, blocks: Blocks) -> Array:
-        """Those of the used samples."""
-        return weighed(blocks, self.filters.reshape(-1, blocks.features), self.mean.ravel()).T
+        """Compute the weights of the samples that are in use, `(samples, k)`."""
+        return project_samples(blocks, self.filters.reshape(-1, blocks.features), self.mean.ravel()).T
 
     def reconstruct(
         self, keep: int | Sequence[int] | Array | None = None, *, weights: Array | None = None
@@ -107,22 +105,3 @@ class Decomposition(Result):
         rebuilt += self.mean
         rebuilt[np.isnan(weights).any(axis=-1)] = np.nan
         return rebuilt
-
-
-def orientation(components: Tensor) -> Array:
-    """The factor of modulus 1 that makes each row's largest entry real and positive."""
-    xp = namespace(components)
-
-    def peak(rows: slice) -> Array:
-        block = components[rows, :]
-        places = xp.argmax(abs(block), axis=1)
-        return on_host(block[xp.arange(block.shape[0], device=block.device), places])
-
-    peaks = np.concatenate(
-        each(
-            peak,
-            spans(components.shape[0], components.shape[1], block_size(components, BLOCK_SIZE)),
-            on=components,
-        )
-    )
-    return np.where(peaks == 0, 1, np.sign(peaks).conj())

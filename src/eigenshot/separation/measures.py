@@ -8,14 +8,31 @@ from numpy.typing import ArrayLike
 from scipy import spatial, special
 
 from eigenshot.arrays import Array
+from eigenshot.compute.inputs import as_numbers
 from eigenshot.errors import EigenshotError
-from eigenshot.separation.intake import as_numbers
 
 NEIGHBOURS = 4
 
 
 def kurtosis(samples: ArrayLike) -> Array | float:
-    """The excess kurtosis of each column: Eq. (18) of Segal et al. (2010). It is 0 for any Gaussian, complex too."""
+    """Compute the excess kurtosis of each column: Eq. (18) of Segal et al. (2010).
+
+    Choose this for a quick look at non-Gaussianity. It is 0 for any Gaussian, complex too, and outliers rule it.
+
+    Args:
+        samples: `(samples,)` or `(samples, variables)`, real or complex.
+
+    Returns:
+        One pure number for each variable.
+
+    Raises:
+        EigenshotError: If there are under 9 samples, NaN or a constant column.
+
+    Examples:
+        >>> uniform = np.random.default_rng(0).uniform(size=(20_000, 2))
+        >>> es.measures.kurtosis(uniform).round(1)
+        array([-1.2, -1.2])
+    """
     values = _checked(samples)
     rows = np.subtract(values.T, values.mean(axis=0)[..., None], order="C")
     count, pseudo = len(values), abs(np.vecdot(rows.conj(), rows))
@@ -25,10 +42,25 @@ def kurtosis(samples: ArrayLike) -> Array | float:
 
 
 def entropy(samples: ArrayLike) -> float:
-    """The differential entropy of a variable, or the joint one of the columns. A complex column counts as two.
+    """Estimate the differential entropy of a variable, or the joint one of the columns.
 
-    One variable's comes from the spacings of its sorted values, and a joint one from the distances to
-    the nearest neighbours (Kozachenko and Leonenko, 1987). Tied values are spread over their rounding.
+    Choose this for up to about five columns, of which a complex one counts as two. One variable's comes from the
+    spacings of its sorted values, and a joint one from the distances to the nearest neighbours (Kozachenko and
+    Leonenko, 1987). Tied values are spread over their rounding.
+
+    Args:
+        samples: `(samples,)` or `(samples, variables)`, real or complex.
+
+    Returns:
+        The entropy in nats.
+
+    Raises:
+        EigenshotError: If there are under 9 samples, NaN or a constant column.
+
+    Examples:
+        >>> uniform = np.random.default_rng(0).uniform(size=(20_000, 2))
+        >>> round(es.measures.entropy(2 * uniform[:, 0]), 1)
+        0.7
     """
     columns = _columns(samples)
     count, size = columns.shape
@@ -48,15 +80,46 @@ def entropy(samples: ArrayLike) -> float:
 
 
 def negentropy(samples: ArrayLike) -> float:
-    """The entropy of a Gaussian of the same covariance, less the samples' own."""
+    """Estimate the entropy of a Gaussian of the same covariance, less the samples' own.
+
+    Choose this over the kurtosis when there are outliers, or the density is skewed.
+
+    Args:
+        samples: `(samples,)` or `(samples, variables)`, real or complex.
+
+    Returns:
+        The negentropy in nats: 0 for a Gaussian, and positive for all else.
+
+    Raises:
+        EigenshotError: If there are under 9 samples, NaN or a constant column.
+
+    Examples:
+        >>> uniform = np.random.default_rng(0).uniform(size=(20_000, 2))
+        >>> round(es.measures.negentropy(uniform[:, 0]), 1)
+        0.2
+    """
     covariance = np.atleast_2d(np.cov(_columns(samples).T))
     return float(np.linalg.slogdet(2 * np.pi * math.e * covariance)[1] / 2 - entropy(samples))
 
 
 def mutual_information(samples: ArrayLike) -> float:
-    """The Kullback-Leibler distance of the columns' joint density from the product of their own.
+    """Estimate the Kullback-Leibler distance of the columns' joint density from the product of their own.
 
-    The estimate is good for up to about five columns. It scatters about 0 for independent ones.
+    Choose this to test up to about five sources for dependence of any kind.
+
+    Args:
+        samples: `(samples, variables)`, with two or more variables.
+
+    Returns:
+        The mutual information in nats. It scatters about 0 for independent columns.
+
+    Raises:
+        EigenshotError: If there are under 9 samples, NaN or a constant column.
+
+    Examples:
+        >>> uniform = np.random.default_rng(0).uniform(size=(20_000, 2))
+        >>> abs(es.measures.mutual_information(uniform)) < 0.05
+        True
     """
     values = _checked(samples)
     if values.ndim != 2 or values.shape[1] < 2:
@@ -78,9 +141,25 @@ def mutual_information(samples: ArrayLike) -> float:
 def nonlinear_correlation(
     samples: ArrayLike, g: Callable[[Array], Array] = np.square, h: Callable[[Array], Array] = np.square
 ) -> Array:
-    """The covariance of g(column j) and h(column k), at [j, k]: Eq. (3) of Segal et al. (2010).
+    """Compute the covariance of g(column j) and h(column k): Eq. (3) of Segal et al. (2010).
 
-    Off the diagonal it is 0 for independent columns, whatever g and h are.
+    Choose this to see which pairs of many sources are still dependent.
+
+    Args:
+        samples: `(samples,)` or `(samples, variables)`, real or complex.
+        g: A function of each value.
+        h: Another.
+
+    Returns:
+        `(variables, variables)`. Off the diagonal it is 0 for independent columns, whatever g and h are.
+
+    Raises:
+        EigenshotError: If there are under 9 samples, NaN or a constant column.
+
+    Examples:
+        >>> uniform = np.random.default_rng(0).uniform(size=(20_000, 2))
+        >>> print(abs(es.measures.nonlinear_correlation(uniform)[0, 1]) < 0.01)
+        True
     """
     values = _checked(samples)
     first, second = g(values), h(values)
@@ -88,9 +167,23 @@ def nonlinear_correlation(
 
 
 def amari_index(estimated_mixing: ArrayLike, mixing: ArrayLike) -> float:
-    """How far two `(channels, sources)` mixing matrices differ, but for order and scale: from 0 to 1.
+    """Measure how far two mixing matrices differ, but for the order and scale of the sources.
 
-    The estimate is `result.components.T`. The true sources should have equal variance.
+    Choose this to score a separation against a known truth.
+
+    Args:
+        estimated_mixing: `(channels, sources)`, such as `result.components.T`.
+        mixing: The truth, for sources of equal variance.
+
+    Returns:
+        From 0 for a perfect separation to 1.
+
+    Raises:
+        EigenshotError: If the shapes differ, or there is only one source.
+
+    Examples:
+        >>> es.measures.amari_index([[0, 2], [-1, 0]], np.eye(2))
+        0.0
     """
     estimate, truth = as_numbers(estimated_mixing, "estimated_mixing"), as_numbers(mixing, "mixing")
     if estimate.ndim != 2 or estimate.shape != truth.shape or truth.shape[1] < 2:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.products import combine_rows, inner
+from eigenshot.compute.threads import one_blas_thread
 from eigenshot.errors import EigenshotError
-from eigenshot.result import Result
+from eigenshot.result import Result, along
 from eigenshot.separation.decomposition import Decomposition
-from eigenshot.separation.hermitian import descending
-from eigenshot.separation.independent import METHODS
-from eigenshot.separation.products import combined, inner
-from eigenshot.separation.signals import Signals, normalised
-from eigenshot.separation.threads import one_blas_thread
+from eigenshot.separation.ica.independent import METHODS
+from eigenshot.separation.ica.signals import Signals, normalised
+from eigenshot.separation.linalg import eigh_descending
 
 STABLE = 0.9
 
@@ -26,8 +26,8 @@ class Stability(Result):
         scores: `(k,)`: the similarity that four in five repeats reach. 0 for a component in the noise.
     """
 
-    similarities: Array
-    scores: Array
+    similarities: Array = along("repeat component")
+    scores: Array = along("component")
 
     @property
     def stable(self) -> Array:
@@ -40,6 +40,10 @@ def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Sta
     """Repeat the analysis on the weights of a random 63% of the samples, from a new start each time."""
     if repeats < 2:
         raise EigenshotError(f"repeats is {repeats}: give at least 2")
+    if result.method not in (*METHODS, "pca", "whitening"):
+        raise EigenshotError(
+            'named modes have their stability in mode_table["stability"]: give a result of pca or ica'
+        )
     rng = np.random.default_rng(seed)
     weights = result.weights[result.used]
     if result.spatial:  # its samples are the pixels
@@ -55,12 +59,12 @@ def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Sta
         keys = rng.random(len(weights), np.float32)
         drawn = rows.compress(keys <= np.partition(keys, kept - 1)[kept - 1], axis=1)
         drawn -= drawn.mean(axis=1, keepdims=True)
-        variances, axes = descending(inner(drawn, drawn) / drawn.shape[1])
+        variances, axes = eigh_descending(inner(drawn, drawn) / drawn.shape[1])
         if result.method in ("pca", "whitening"):
             similarity[:] = abs(axes).max(axis=1)
         elif variances[-1] > 1e-9 * variances[0]:
             whitener = (axes / np.sqrt(variances)).conj().T
-            found = METHODS[result.method](Signals.of(combined(whitener, drawn).T), rng).matrix @ whitener
+            found = METHODS[result.method](Signals.of(combine_rows(whitener, drawn).T), rng).matrix @ whitener
             # The correlations, over all samples, of the repeat's sources with the result's.
             similarity[:] = (
                 abs(normalised(found, products) @ products) / np.sqrt(products.diagonal().real)

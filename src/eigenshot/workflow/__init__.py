@@ -1,1 +1,1 @@
-"""The public verbs, the recipe, and saving and opening results."""
+"""The public verbs, one a file."""

@@ -1,34 +1,35 @@
 """`apply`: measure new shots with a saved analysis."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, Unpack
 
+from eigenshot.compute.inputs import with_resources
+from eigenshot.compute.resources import Resources
+from eigenshot.compute.threads import one_blas_thread
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
+from eigenshot.options import OF_NEW_SHOTS, RESOURCES, ApplyOptions, spelled_out, stated
 from eigenshot.physics.analysis import Analysis
 from eigenshot.physics.measurement import Measurement, measure_in
-from eigenshot.separation.intake import moved
-from eigenshot.separation.resources import Resources
-from eigenshot.separation.threads import one_blas_thread
-from eigenshot.workflow import storage
-from eigenshot.workflow.loading import load_with
-from eigenshot.workflow.options import OF_NEW_SHOTS, RESOURCES, stated
-from eigenshot.workflow.recipe import IN_MEMORY, recorded
-from eigenshot.workflow.sources import Source
+from eigenshot.reading.source import Source
+from eigenshot.workflow.load import load_with
+from eigenshot.workflow.saving import hdf5
+from eigenshot.workflow.saving.recipe import IN_MEMORY, recorded
 
-# The optics and masks come with the darkroom.
+# The optics and masks come with the reduction.
 KEPT = ("frames", "camera", "reader", "roi", "binning", "regions")
 
 
 def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
-    analysis = storage.open(result) if isinstance(result, str | PathLike) else result
+    analysis = hdf5.open(result) if isinstance(result, str | PathLike) else result
     if not isinstance(analysis, Analysis):
         raise EigenshotError(f"the saved result is a {type(analysis).__name__}: give one from analyze")
     return analysis
 
 
-def options_of(analysis: Analysis, given: dict[str, Any]) -> dict[str, Any]:
+def options_of(analysis: Analysis, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that load new shots as the saved ones were loaded."""
     given, recipe = stated(given), analysis.run.recipe
     for name in given.keys() - OF_NEW_SHOTS:
@@ -48,14 +49,30 @@ def options_of(analysis: Analysis, given: dict[str, Any]) -> dict[str, Any]:
 
 
 @one_blas_thread()
-def apply(result: Analysis | str | PathLike[str], shots: Shots | Source, **options: Any) -> Measurement:
-    """Measure new shots in a saved basis, with the saved masks and probes, and flag those it no longer describes.
+@spelled_out
+def apply(
+    result: Analysis | str | PathLike[str], shots: Shots | Source, **options: Unpack[ApplyOptions]
+) -> Measurement:
+    """Measure new shots in a saved basis, and flag those that it no longer describes.
+
+    Choose this to treat every run alike: the saved masks, probes and modes are used, and none is found anew.
 
     Args:
         result: From `analyze`, or the folder it was saved in.
         shots: Anything that `load` takes. Shots that are loaded already are used as they are.
         **options: Those of `load` that belong to the new shots: `table`, `where`, `exclude`, `keep`,
-            `regions`, `frames`, `reader`, `memory` and `scheduler`.
+            `regions`, `frames`, `reader`, `memory`, `scheduler` and `device`.
+
+    Returns:
+        A `Measurement`. Its `weights` is `(shots, modes)`, in each mode's unit.
+
+    Raises:
+        EigenshotError: If the new frames have another shape, or an option is fixed by the saved result.
+
+    Examples:
+        >>> analysis = es.analyze(es.simulate(60).images)
+        >>> len(es.apply(analysis, es.simulate(5, seed=1).images).weights)
+        5
     """
     analysis = saved_analysis(result)
     if isinstance(shots, Shots):
@@ -63,9 +80,9 @@ def apply(result: Analysis | str | PathLike[str], shots: Shots | Source, **optio
             raise EigenshotError(
                 f"{name} can't be applied to shots that are loaded already: give it to es.load"
             )
-        shots = replace(shots, blocks=moved(shots.blocks, Resources.of(**stated(options))))
+        shots = replace(shots, blocks=with_resources(shots.blocks, Resources.of(**stated(options))))
     else:
         source = analysis.run.axes.arranged(shots) if analysis.run.axes else shots
-        shots = load_with({"source": source} | options_of(analysis, options), analysis.run.darkroom)
+        shots = load_with({"source": source} | options_of(analysis, options), analysis.run.reduction)
     recipe = shots.run.recipe | {"apply": recorded({"basis": result})}
-    return measure_in(analysis, replace(shots, run=replace(shots.run, darkroom=None, recipe=recipe)))
+    return measure_in(analysis, shots.with_run(reduction=None, recipe=recipe))

@@ -15,11 +15,11 @@ from eigenshot.arrays import Array
 from eigenshot.physics.causes.parameters import Parameter
 
 FALSE_ALARMS = 0.01
-KINDS = 4  # straight, curved, periodic and categorical, each of which is a try
+LINK_FORMS = 4  # straight, curved, periodic and categorical, each of which is a try
 FEWEST_SHOTS = 8
 MOST_DRIVERS = 4  # of one mode
 SHORTLIST = 8
-MEMORIES = (0.0, 0.3, 0.55, 0.75, 0.88)
+DECAYS = (0.0, 0.3, 0.55, 0.75, 0.88)
 BINS = 512  # of a parameter's range, in the search for a period
 COLUMNS = {"mode": int, "parameter": str, "kind": str, "p_value": float, "explained": float, "together": str}
 
@@ -36,7 +36,7 @@ def find_drivers(weights: Array, modes: list[int], parameters: list[Parameter]) 
     """A row for each significant pair of one of these columns of `weights` and a parameter."""
     rows = []
     if len(weights) >= FEWEST_SHOTS and modes:
-        tries = KINDS * len(modes) * len(parameters)
+        tries = LINK_FORMS * len(modes) * len(parameters)
         screen = _Screen(parameters)
         for mode in modes:
             links: list[Link] = []
@@ -106,7 +106,7 @@ def _best(weights: Array, known: list[Link], screen: _Screen, tries: int) -> Lin
         return None
     # Normal scores, because the tail of the F law holds only for Gaussian values.
     scores = special.ndtri((left.argsort().argsort() + 0.5) / len(left))
-    memories = _memories(scores)
+    decays = _decays(scores)
     shortlist, cycles = screen.shortlist(scores)
     links = []
     for index in shortlist:
@@ -125,7 +125,7 @@ def _best(weights: Array, known: list[Link], screen: _Screen, tries: int) -> Lin
             # The search over periods adds about this many tries at the level that matters.
             designs["periodic"] = np.column_stack([np.cos(angle), np.sin(angle)]), 5 * screen.limits[row]
         tested = {
-            kind: _log_p(scores, design.astype(float), given, None if parameter.sweep else memories)
+            kind: _log_p(scores, design.astype(float), given, None if parameter.sweep else decays)
             + np.log(more * tries)
             for kind, (design, more) in designs.items()
         }
@@ -147,15 +147,15 @@ def _best(weights: Array, known: list[Link], screen: _Screen, tries: int) -> Lin
     return min(links, key=lambda entry: entry[:2])[2] if links else None
 
 
-def _log_p(values: Array, design: Array, given: list[Array], memories: list[float] | None) -> float:
-    """ln of the F test's p-value for `design`. With `memories`, a drift is allowed for."""
+def _log_p(values: Array, design: Array, given: list[Array], decays: list[float] | None) -> float:
+    """ln of the F test's p-value for `design`. With `decays`, a drift is allowed for."""
     base = np.hstack(
-        [np.linspace(-1, 1, len(values))[:, None] ** np.arange(1 if memories is None else 2), *given]
+        [np.linspace(-1, 1, len(values))[:, None] ** np.arange(1 if decays is None else 2), *given]
     )
     columns = np.column_stack([values, design])
-    for memory in memories or []:
-        columns = _surprises(columns, memory)
-        base = np.column_stack([np.ones(len(columns)), _surprises(base[:, 1:], memory)])
+    for decay in decays or []:
+        columns = _innovations(columns, decay)
+        base = np.column_stack([np.ones(len(columns)), _innovations(base[:, 1:], decay)])
     known = linalg.orth(base, 1e-8)
     columns = columns - known @ (known.T @ columns)
     basis = linalg.orth(columns[:, 1:], 1e-8)
@@ -164,10 +164,10 @@ def _log_p(values: Array, design: Array, given: list[Array], memories: list[floa
     if freedom < 3 or not fit @ fit > 0 or np.linalg.norm(columns[:, 1:]) < 1e-8 * np.linalg.norm(design):
         return 0.0
     if (
-        memories is not None
+        decays is not None
     ):  # what correlation is left in both makes the shots count for fewer (Bartlett, 1935)
         lags = range(1, min(12, len(left) // 5))
-        freedom *= 0.7 ** len(memories)  # a margin for each filter, which was itself fitted
+        freedom *= 0.7 ** len(decays)  # a margin for each filter, which was itself fitted
         freedom /= max(
             1,
             1
@@ -182,12 +182,12 @@ def _log_p(values: Array, design: Array, given: list[Array], memories: list[floa
     )
 
 
-def _memories(values: Array) -> list[float]:
-    """The filters, one after another, that take the drift out of these values. They leave quick changes alone."""
+def _decays(values: Array) -> list[float]:
+    """Choose the moving averages that, one after another, take the drift out of these values."""
     found: list[float] = []
     for _ in range(3):
-        trials = {memory: _surprises(values, memory) for memory in MEMORIES}
-        best = min(trials, key=lambda memory: trials[memory].var())
+        trials = {decay: _innovations(values, decay) for decay in DECAYS}
+        best = min(trials, key=lambda decay: trials[decay].var())
         if trials[best].var() > values.var() * (1 - 1 / len(values)):
             break
         found.append(best)
@@ -195,13 +195,12 @@ def _memories(values: Array) -> list[float]:
     return found
 
 
-def _surprises(values: Array, memory: float) -> Array:
-    """Each row but the first, less the mean of those before it with weights that fade by `memory` a shot."""
-    steps, reach = np.diff(values, axis=0), 1
-    while memory**reach > 1e-3 and reach < len(steps):  # the recursion s[i] += memory × s[i − 1], by doubling
-        steps[reach:] += memory**reach * steps[:-reach]
-        reach *= 2
-    return steps
+def _innovations(values: Array, decay: float) -> Array:
+    """Subtract from each row but the first the moving average of those before it, which fades by `decay` a shot."""
+    steps = np.diff(values, axis=0)
+    # The filter s[i] − decay × s[i − 1] = step[i] as a banded system, since scipy.signal takes 0.4 s to import.
+    bands = np.outer([1, -decay], np.ones(len(steps)))
+    return linalg.solve_banded((1, 0), bands, steps, check_finite=False) if steps.size else steps
 
 
 def _residual(values: Array, *designs: Array) -> Array:

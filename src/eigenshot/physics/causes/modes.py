@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import linalg
 
 from eigenshot.arrays import Array
+from eigenshot.compute.blocks import with_nan_rows
 from eigenshot.imaging.shots import Run
 from eigenshot.physics.causes.scene import Scene, scene_of
 from eigenshot.physics.causes.templates import Family, families_of, softened
 from eigenshot.physics.lowrank import flat
-from eigenshot.separation.blocks import spread
-from eigenshot.separation.decomposition import Decomposition, orientation
-from eigenshot.separation.hermitian import descending
+from eigenshot.separation.decomposition import Decomposition
+from eigenshot.separation.linalg import eigh_descending, orientation
 
 LEAST_MATCH = 0.68
 MOST_OVERLAP = 0.9  # of a new mode's weights with those of the modes named so far
@@ -91,7 +91,7 @@ def _candidates(family: Family, weights: Array) -> list[Mode]:
     else:  # the mixes of templates that lie in the span, turned until their amounts are uncorrelated
         coordinates = family.templates[:, family.area] @ own
         amounts = weights @ family.readings @ coordinates @ axes[:, :count]
-        axes = axes[:, :count] @ descending(amounts.T @ amounts)[1]
+        axes = axes[:, :count] @ eigh_descending(amounts.T @ amounts)[1]
         directions, duals = axes.T @ np.linalg.pinv(coordinates), (coordinates @ axes).T
     modes = []
     for direction, dual, match in zip(directions, duals, matches, strict=False):
@@ -109,7 +109,7 @@ def _candidates(family: Family, weights: Array) -> list[Mode]:
 
 def _probe_ripples(run: Run, scene: Scene) -> Array | None:
     """The leading ways in which the probe varies, relative to its usual pattern."""
-    library = run.darkroom and run.darkroom.library
+    library = run.reduction and run.reduction.library
     if not library or library.weight.shape != run.mask.shape or len(library.patterns) < 2:
         return None
     usual, *others = flat(scene.view.of(library.patterns[:12]))
@@ -167,7 +167,7 @@ def _rest(modes: list[Mode], weights: Array) -> Array:
     """Readings, as columns, of the principal components of what these modes leave."""
     readings = _readings(modes, weights.shape[1]).T
     leftover = np.eye(weights.shape[1]) - readings @ np.linalg.lstsq(weights @ readings, weights)[0]
-    axes = descending((weights @ leftover).T @ (weights @ leftover))[1]
+    axes = eigh_descending((weights @ leftover).T @ (weights @ leftover))[1]
     return np.asarray(leftover @ axes[:, : weights.shape[1] - len(modes)])
 
 
@@ -235,7 +235,7 @@ def _assembled(
         method="named",
         components=components.reshape(pca.components.shape),
         filters=np.tensordot((readings * signs[:, None])[order].astype(components.dtype), pca.filters, 1),
-        weights=spread(values[:, order], pca.used),
+        weights=with_nan_rows(values[:, order], pca.used),
         variances=variances[order],
     )
     table = pd.DataFrame(

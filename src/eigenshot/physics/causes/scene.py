@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from eigenshot.arrays import Array
+from eigenshot.compute.robust import robust_std
+from eigenshot.physics.clouds.view import View, blur, cloud_size
 from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.ports import FAINTEST, find_centres, grow_regions, merged, rim_of
 from eigenshot.physics.lowrank import REACH, LowRank, Noise
-from eigenshot.physics.view import View, blur, cloud_size
-from eigenshot.reading.counts import robust_spread
 from eigenshot.separation.decomposition import Decomposition
 
 
@@ -46,9 +46,7 @@ def scene_of(pca: Decomposition, mask: Array) -> Scene:
     scores, mixing = np.linalg.qr(np.column_stack([np.ones(len(weights)), weights]))
     low = LowRank(scores, np.tensordot(mixing, images, 1))
     # Binning does not lower blurred noise as it does white noise, so it is measured on the weakest pattern.
-    outside_noise = max(
-        np.median(variance[lit]), robust_spread(np.diff(low.patterns[-1])[lit[:, 1:]]) ** 2 / 2
-    )
+    outside_noise = max(np.median(variance[lit]), robust_std(np.diff(low.patterns[-1][lit])) ** 2 / 2)
     noise = Noise(np.pad([[outside_noise]], REACH))
     pieces = _pieces(images[0], error, size)
     ports = np.zeros_like(pieces)
@@ -76,7 +74,7 @@ def _pieces(mean: Array, error: Array, size: float) -> Array:
     """Numbers from 1 on the upper part of each cloud that stands by itself, whatever its shape."""
     relief = blur(mean, size / 4) - blur(mean, 3 * size)
     pieces = np.zeros(mean.shape, int)
-    if relief.max() < 8 * robust_spread(blur(error, size / 4)):
+    if relief.max() < 8 * robust_std(blur(error, size / 4)):
         return pieces
     centres = find_centres(mean, error, size)
     peaks = [np.unravel_index(relief.argmax(), mean.shape)]

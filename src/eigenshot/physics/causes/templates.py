@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.physics.causes.scene import Scene
+from eigenshot.physics.clouds.view import blur
 from eigenshot.physics.lowrank import flat
-from eigenshot.physics.view import blur
 
 ROUND = 1.15  # a cloud with a smaller aspect ratio has no orientation to speak of
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
-from eigenshot.separation.blocks import spans
-from eigenshot.separation.threads import total
+from eigenshot.compute.blocks import even_slices
+from eigenshot.compute.threads import total
 
 NODES = ((np.arange(14) + 0.5) / 14).astype(np.float32)
 STRAY = 1e-3  # density granted everywhere, so that one wild shot does not set the swing
@@ -31,7 +31,7 @@ def log_likelihood(values: Array, middle: Array, swing: Array, noise: Array, str
         values, middle, swing, noise = (term[:, some] for term in terms)
         return np.asarray(np.log(density(values - middle, swing, noise) + stray).sum(axis=1))
 
-    return np.asarray(total(kernel, spans(len(values), len(middle) * len(NODES), 2**17)))
+    return np.asarray(total(kernel, even_slices(len(values), len(middle) * len(NODES), 2**17)))
 
 
 def fit_arcsine(values: Array, errors: Array) -> tuple[float, float, float]:

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
+from eigenshot.physics.clouds.view import blur, curvatures
 from eigenshot.physics.interference.ports import cloud_totals, rim_of, split_mixes
 from eigenshot.physics.lowrank import LowRank, Noise, flat
-from eigenshot.physics.view import blur, curvatures
-from eigenshot.separation.hermitian import descending
+from eigenshot.separation.linalg import eigh_descending
 
 SHAPES_A_PORT = 8
 WINGS = 0.01  # of a pattern's energy
@@ -71,7 +71,7 @@ def _shapes(clouds: Array, port: Array, noise: Noise) -> Array:
     """The shapes that stand well above the noise within one port. Each has one image's noise."""
     if not len(clouds):
         return clouds
-    energies, mixes = descending(clouds[:, port] @ clouds[:, port].T)
+    energies, mixes = eigh_descending(clouds[:, port] @ clouds[:, port].T)
     count = min(SHAPES_A_PORT, np.sum(energies > 2.5 * noise.edge(len(clouds), port.sum())))
     return np.asarray(np.tensordot(mixes[:, :count].T, clouds, 1) * port)
 
@@ -91,7 +91,7 @@ def _amounts(mixed: Array, shapes: Array, noise: Noise) -> Array:
     for _ in range(8):  # reweighted least squares
         weights = weight.ravel()[useful]
         weighted = basis[:, useful].conj() * weights / np.sqrt(own_noise)[:, None]
-        energies, axes = descending((weighted @ basis[:, useful].T).real / np.sqrt(own_noise))
+        energies, axes = eigh_descending((weighted @ basis[:, useful].T).real / np.sqrt(own_noise))
         bias = (
             weights @ floor.ravel()[useful] + 1e-300
         )  # left in, the shapes' own noise would shrink the amounts

@@ -10,7 +10,7 @@ from eigenshot.imaging.shots import Run
 from eigenshot.physics.interference.arcsine import STRAY, log_likelihood
 from eigenshot.physics.interference.phase import CLEAR, LEAST_SWING, Phase
 from eigenshot.progress import announce
-from eigenshot.result import Result
+from eigenshot.result import Result, along
 
 WALKERS, STEPS = 48, 500
 # Uniform priors, with the scan running from −1 to 1: the best time, ln width, ln half-swing at the
@@ -40,13 +40,13 @@ class Calibration(Result):
     middle: float = np.nan
     inside: bool = False
     doubts: tuple[str, ...] = ()
-    times: Array
-    repeats: Array
-    variances: Array
-    scan: Array
+    times: Array = along("scanned")
+    repeats: Array = along("scanned")
+    variances: Array = along("scanned")
+    scan: Array = along("shot")
     scan_name: str
-    fraction: Array
-    fraction_error: Array
+    fraction: Array = along("shot")
+    fraction_error: Array = along("shot")
     run: Run
 
     def envelope(self, times: Array) -> Array:

@@ -1,15 +1,16 @@
 """The phase difference of two interferometers that share a random phase."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
+from eigenshot.compute.inputs import as_numbers
 from eigenshot.errors import EigenshotError
 from eigenshot.physics.interference.arcsine import follows_arcsine
-from eigenshot.result import Result
-from eigenshot.separation.intake import as_numbers
+from eigenshot.result import Result, along
 
 FEWEST_PAIRS = 10
 MOST_NODES = 2048
@@ -30,20 +31,33 @@ class DifferentialPhase(Result):
     value: float
     error: float
     doubts: tuple[str, ...]
-    offsets: Array
-    amplitudes: Array
-    noise: Array
-    signals: Array
+    offsets: Array = along("signal")
+    amplitudes: Array = along("signal")
+    noise: Array = along("signal")
+    signals: Array = along("shot signal")
 
 
 def differential_phase(a: ArrayLike, b: ArrayLike) -> DifferentialPhase:
-    """The phase difference of two interferometers, from one likelihood with the common phase integrated out.
+    """Find the phase difference of two interferometers that share a random phase.
 
-    Unlike a fit of an ellipse to the pairs, it is not pushed away from 0 and π by the noise.
+    Choose this over a fit of an ellipse: one likelihood with the common phase integrated out is not pushed away
+    from 0 and π by the noise.
 
     Args:
         a: The first one's signal in each shot, such as `Phase.fraction`. Its phase must spread evenly over the circle.
         b: The second one's, in the same shots. A shot with NaN in either is left out.
+
+    Returns:
+        A `DifferentialPhase`, whose `value` in [0, π] and `error` are in radians.
+
+    Raises:
+        EigenshotError: If the signals differ in length, are constant, or have under 10 shots.
+
+    Examples:
+        >>> common = np.linspace(0, 2 * np.pi, 50, endpoint=False)
+        >>> noise = np.random.default_rng(0).normal(0, 0.05, (2, 50))
+        >>> round(es.differential_phase(*np.cos([common, common + 1.2]) + noise).value, 1)
+        1.2
     """
     first, second = as_numbers(a, "a"), as_numbers(b, "b")
     if first.ndim != 1 or first.shape != second.shape:
@@ -128,14 +142,17 @@ def _cost(pairs: Array, parameters: Array, phases: Array) -> tuple[float, Array]
 
 def _reach(pairs: Array, best: Array, least: float, side: int) -> float:
     """How far the angle can go to one side until the profile likelihood has fallen by ½."""
-    room = best[0] if side < 0 else np.pi - best[0]
-    near, far = 0.0, np.inf
-    step = min(room, 2 * np.exp(best[5:].max()) / np.sqrt(len(pairs)))
-    for _ in range(8):
-        rise = _fit(pairs, np.r_[best[0] + side * step, best[1:]], free=slice(1, None))[1] - least
-        if abs(rise - 0.5) < 0.1 or (rise < 0.5 and step >= room):
-            break
-        near, far = (step, far) if rise < 0.5 else (near, step)
-        guess = step * min(3, np.sqrt(0.5 / max(rise, 1e-3)))
-        step = min(room, guess if near < guess < far else (near + far) / 2)
-    return float(step)
+    from scipy.optimize import brentq
+
+    @cache
+    def excess(step: float) -> float:  # of the root of twice the rise, which is about linear in the step
+        rise = (
+            _fit(pairs, np.r_[best[0] + side * step, best[1:]], free=slice(1, None))[1] - least if step else 0
+        )
+        return float(np.sqrt(2 * max(rise, 0))) - 1
+
+    end = float(best[0] if side < 0 else np.pi - best[0])
+    far = min(end, 3 * np.exp(best[5:].max()) / np.sqrt(len(pairs)))
+    while excess(far) < 0 and far < end:
+        far = min(end, 3 * far)
+    return end if excess(far) < 0 else brentq(excess, 0, far, rtol=0.05)

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import ndimage
 
 from eigenshot.arrays import Array
+from eigenshot.compute.batches import accumulate
+from eigenshot.compute.blocks import Blocks, InMemory, even_slices
+from eigenshot.compute.threads import each
 from eigenshot.errors import EigenshotError, unknown
+from eigenshot.physics.clouds.view import View, cloud_size, mean_and_error
 from eigenshot.physics.interference.ports import find_centres
-from eigenshot.physics.view import View, cloud_size, mean_and_error
 from eigenshot.progress import announce
-from eigenshot.result import Result
-from eigenshot.separation.blocks import Blocks, Held, spans
-from eigenshot.separation.streams import Tally, joined
-from eigenshot.separation.threads import each
+from eigenshot.result import Result, along
 
 Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
@@ -52,19 +52,28 @@ class PeakFit(Result):
     """
 
     model: str
-    counts: Array
-    centres: Array
-    radii: Array
-    angle: Array
-    offset: Array
-    misfit: Array
-    converged: Array
-    residual: Array
+    counts: Array = along("shot port")
+    centres: Array = along("shot port axis")
+    radii: Array = along("shot radius")
+    angle: Array = along("shot")
+    offset: Array = along("shot")
+    misfit: Array = along("shot")
+    converged: Array = along("shot")
+    residual: Array = along("*")
 
     @property
     def shares(self) -> Array:
         """`(shots, ports)`: each port's share of the fitted atoms."""
         return np.asarray(self.counts / self.counts.sum(axis=1, keepdims=True))
+
+
+class Fits(NamedTuple):
+    """The fits of some batches of shots, and each pixel's sum of squared residuals."""
+
+    parameters: list[Array]
+    converged: list[Array]
+    misfits: list[Array]
+    squares: Array
 
 
 def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakFit:
@@ -93,40 +102,44 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
 
     heights = coarse[~seeds].mean() * np.ones(len(places))
     fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
-    clouds = blocks.shrunk(lambda some: view.of(some)[:, near])
+    clouds = blocks.reduced(lambda some: view.of(some)[:, near])
     # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
-    for some in [coarse[near][None]] * 3 + [clouds.every(clouds.samples // 16 + 1).gather()] * 2:
+    for some in [coarse[near][None]] * 3 + [clouds.subsample(clouds.samples // 16 + 1).gather()] * 2:
         trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)
         places += _place_step(trial, left, points, places, profile)
         fitted = np.median(trial, axis=0, keepdims=True)
 
     usual = fitted
 
-    def fit(images: Array) -> Tally:
+    def fit(images: Array) -> Fits:
         found, converged, left = _least_squares(images, points, places, usual.repeat(len(images), 0), profile)
-        return [found], [converged], [np.sqrt(np.mean(left**2, axis=1))], np.sum(left**2, axis=0, dtype=float)
+        return Fits(
+            [found], [converged], [np.sqrt(np.mean(left**2, axis=1))], np.sum(left**2, axis=0, dtype=float)
+        )
 
-    def kernel(tile: Held, _: slice) -> Tally:
-        pieces = spans(tile.samples, len(points) * (6 + len(places)))
-        return reduce(joined, each(lambda piece: fit(tile.read(piece)), pieces))
+    def kernel(batch: InMemory, _: slice) -> Fits:
+        pieces = even_slices(batch.samples, len(points) * (6 + len(places)))
+        return reduce(accumulate, each(lambda piece: fit(batch.read(piece)), pieces))
 
-    *by_shot, squares = clouds.sweep(kernel)
-    fitted, converged, misfit = map(np.concatenate, by_shot)
+    fits = clouds.sweep(kernel)
+    fitted, converged, misfit = map(np.concatenate, (fits.parameters, fits.converged, fits.misfits))
 
     a, b, c = fitted[:, 2:5].T
     curvatures, axes = np.linalg.eigh(np.array([[a * a, a * b], [a * b, b * b + c * c]]).T)
     radii = view.step / np.sqrt(curvatures.clip(1e-12))
     residual = np.full(near.shape, np.nan, np.float32)
-    residual[near] = np.sqrt(squares / blocks.samples)
+    residual[near] = np.sqrt(fits.squares / blocks.samples)
     return PeakFit(
         model=name,
-        counts=blocks.spread(fitted[:, 6:] * area * radii.prod(axis=1, keepdims=True)),
-        centres=blocks.spread(view.position(places + fitted[:, None, :2])),
-        radii=blocks.spread(radii),
-        angle=blocks.spread((np.arctan2(axes[:, 0, 0], axes[:, 1, 0]) + np.pi / 2) % np.pi - np.pi / 2),
-        offset=blocks.spread(fitted[:, 5]),
-        misfit=blocks.spread(misfit),
-        converged=blocks.spread(converged) == 1,
+        counts=blocks.with_nan_rows(fitted[:, 6:] * area * radii.prod(axis=1, keepdims=True)),
+        centres=blocks.with_nan_rows(view.position(places + fitted[:, None, :2])),
+        radii=blocks.with_nan_rows(radii),
+        angle=blocks.with_nan_rows(
+            (np.arctan2(axes[:, 0, 0], axes[:, 1, 0]) + np.pi / 2) % np.pi - np.pi / 2
+        ),
+        offset=blocks.with_nan_rows(fitted[:, 5]),
+        misfit=blocks.with_nan_rows(misfit),
+        converged=blocks.with_nan_rows(converged) == 1,
         residual=view.in_frame(residual, np.nan),
     )
 

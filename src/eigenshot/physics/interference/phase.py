@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.blocks import with_nan_rows
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Run, Shots
 from eigenshot.physics.interference.arcsine import fit_arcsine, folded_phase, follows_arcsine
@@ -13,8 +14,7 @@ from eigenshot.physics.interference.fringe import Fringe, fit_fringe
 from eigenshot.physics.interference.peaks import PeakFit
 from eigenshot.physics.interference.readout import Readout, read_ports
 from eigenshot.progress import announce
-from eigenshot.result import Result
-from eigenshot.separation.blocks import spread
+from eigenshot.result import Result, along
 
 FEWEST_SHOTS = 10
 CLEAR = 2.5  # times its error that the fraction must vary by
@@ -48,22 +48,22 @@ class Phase(Result):
     detected: bool
     full_circle: bool = False
     doubts: tuple[str, ...] = ()
-    fraction: Array
-    fraction_error: Array
-    phase: Array
-    phase_error: Array
+    fraction: Array = along("shot")
+    fraction_error: Array = along("shot")
+    phase: Array = along("shot")
+    phase_error: Array = along("shot")
     visibility: float = np.nan
     visibility_error: float = np.nan
     middle: float = np.nan
-    shares: Array
-    number: Array
+    shares: Array = along("shot port")
+    number: Array = along("shot")
     reference: int = 0
-    port_centres: Array
-    regions: Array
-    mean: Array
-    background: Array
-    phase_map: Array | None = None
-    scan: Array | None = None
+    port_centres: Array = along("port axis")
+    regions: Array = along("*")
+    mean: Array = along("*")
+    background: Array = along("*")
+    phase_map: Array | None = along("*", default=None)
+    scan: Array | None = along("shot", default=None)
     scan_name: str = "scan"
     fringe: Fringe | None = None
     peaks: PeakFit | None = None
@@ -114,10 +114,10 @@ def read_fractions(shots: Shots, drawn: Array | None, reference: int | tuple[flo
         nothing,
         detected=readout.circle is not None or _exchange(readout, shares[:, port], errors),
         doubts=_doubts(readout, shares, errors),
-        fraction=spread(shares[:, port], read),
-        fraction_error=spread(errors, read),
-        shares=spread(shares, read),
-        number=shots.blocks.spread(found.number * view.step**2),
+        fraction=with_nan_rows(shares[:, port], read),
+        fraction_error=with_nan_rows(errors, read),
+        shares=with_nan_rows(shares, read),
+        number=shots.blocks.with_nan_rows(found.number * view.step**2),
         reference=port,
         port_centres=centres,
         regions=view.in_frame(readout.regions.astype(np.int8) - 1, -1),
@@ -255,8 +255,8 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
     result = replace(
         result,
         full_circle=True,
-        phase=spread(np.where(outside, np.nan, sign * (circle.phase - zero) % (2 * np.pi)), read),
-        phase_error=spread(np.where(outside, np.nan, circle.error), read),
+        phase=with_nan_rows(np.where(outside, np.nan, sign * (circle.phase - zero) % (2 * np.pi)), read),
+        phase_error=with_nan_rows(np.where(outside, np.nan, circle.error), read),
         middle=float(middle),
         visibility=float(2 * swing),
         visibility_error=_visibility_error(result, swing, max(1, misfit) * np.linalg.norm(inverse[1])),
@@ -272,7 +272,7 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
     smooth[outside], fraction_error[outside] = shares[outside], errors[outside]
     return replace(
         result,
-        shares=spread(smooth, read),
-        fraction=spread(smooth[:, result.reference], read),
-        fraction_error=spread(fraction_error, read),
+        shares=with_nan_rows(smooth, read),
+        fraction=with_nan_rows(smooth[:, result.reference], read),
+        fraction_error=with_nan_rows(fraction_error, read),
     )

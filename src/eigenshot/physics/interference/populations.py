@@ -8,12 +8,12 @@ import numpy as np
 from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
+from eigenshot.compute.blocks import Blocks, even_slices
+from eigenshot.compute.inputs import blocks_of
+from eigenshot.compute.threads import each
+from eigenshot.physics.clouds.view import blur
 from eigenshot.physics.interference.ports import rim_of
 from eigenshot.physics.lowrank import SKETCH, LowRank, Noise, flat
-from eigenshot.physics.view import blur
-from eigenshot.separation.blocks import Blocks, spans
-from eigenshot.separation.intake import blocks_of
-from eigenshot.separation.threads import each
 
 CORE = 0.1  # of a port's mean height: further out are its wings
 
@@ -59,7 +59,7 @@ def count_atoms(
     shape = patches.mean(axis=0) if envelope is None else _cut_out(envelope[None], regions)[0][0]
     edge = noise.edge(len(patches), pixels)
     shifts, centres = _motion(LowRank.of(blocks_of(patches), edge), masks, shape)
-    each(lambda some: _move(patches[some], -shifts[some]), spans(len(patches), masks.size))
+    each(lambda some: _move(patches[some], -shifts[some]), even_slices(len(patches), masks.size))
 
     # Photon noise is higher behind the atoms than in the frame as a whole.
     aligned = LowRank.of(blocks := blocks_of(patches), edge)

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from eigenshot.arrays import Array
+from eigenshot.compute.robust import robust_std
+from eigenshot.physics.clouds.view import blur, curvatures
 from eigenshot.physics.lowrank import Noise, flat
-from eigenshot.physics.view import blur, curvatures
-from eigenshot.reading.counts import robust_spread
-from eigenshot.separation.hermitian import descending
+from eigenshot.separation.linalg import eigh_descending
 
 MOST_PORTS = 64
 FAINTEST = 0.04  # of the strongest port
@@ -17,7 +17,7 @@ WING = 0.01  # of a port's peak, where its region may end
 def find_centres(mean: Array, error: Array, size: float) -> Array:
     """Rows and columns of the blobs that stand by themselves, by falling strength."""
     blobs, (noise, _) = curvatures(mean, size)[0], curvatures(error, size)
-    least = max(FAINTEST * blobs.max(), 6 * robust_spread(noise), 0)
+    least = max(FAINTEST * blobs.max(), 6 * robust_std(noise), 0)
     peaks = np.argwhere((blobs == ndimage.maximum_filter(blobs, 3)) & (blobs > least))
     taken, centres = np.zeros(mean.shape, bool), []
     for peak in sorted(map(tuple, peaks), key=lambda peak: -blobs[peak])[:MOST_PORTS]:
@@ -40,7 +40,7 @@ def split_mixes(patterns: Array, totals: Array, outside: Array, noise: Noise) ->
     best = mixes[:, :1][:, leaks[:1] < 0.03]
     others = linalg.null_space(best.T)
     far = others.T @ patterns[:, outside]
-    energies, mixes = descending(far @ far.T)
+    energies, mixes = eigh_descending(far @ far.T)
     mixes, spread = others @ mixes, energies > 1.5 * noise.edge(len(patterns), outside.sum())
     return np.hstack([best, mixes[:, ~spread]]), mixes[:, spread]
 
@@ -59,7 +59,7 @@ def _exchanges(patterns: Array, totals: Array, outside: Array, noise: Noise) -> 
         part @ part.T for part in (conserving.T @ patterns[:, outside], conserving.T @ flat(patterns))
     )
     # Noise lies outside too. Its mean is taken off, and its scatter kept to rank faint mixes last.
-    energies, axes = descending(far)
+    energies, axes = eigh_descending(far)
     usual = noise.variance * outside.sum()
     energies = (energies - usual).clip(0) + noise.edge(len(patterns), outside.sum()) - usual
     leaks, mixes = linalg.eigh(axes * energies @ axes.T, whole)

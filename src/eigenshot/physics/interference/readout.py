@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.blocks import Blocks
+from eigenshot.physics.clouds.view import View, cloud_size, mean_and_error
 from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics
 from eigenshot.physics.interference.populations import Populations, count_atoms
 from eigenshot.physics.interference.ports import find_centres, grow_regions
 from eigenshot.physics.lowrank import LowRank, Noise
-from eigenshot.physics.view import View, cloud_size, mean_and_error
-from eigenshot.separation.blocks import Blocks
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
         whole, regions = _binned_regions(drawn, size)
         centres = np.argwhere(regions)
     view, box = whole.around(centres, size)
-    stack = blocks.shrunk(view.of)
+    stack = blocks.reduced(view.of)
     low = LowRank.of(stack)
     noise = _noise(low, stack, abs(mean).max())
     size /= view.step

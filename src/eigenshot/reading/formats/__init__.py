@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from eigenshot.errors import EigenshotError
-from eigenshot.reading.contents import Contents
+from eigenshot.errors import EigenshotError, NotRunYet
+from eigenshot.reading.formats.contents import Contents
 
 
 class Format(NamedTuple):
@@ -69,5 +69,6 @@ def read_file(
             raise EigenshotError("it holds no image")
     except Exception as error:  # libraries answer a damaged file with every kind of exception
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise EigenshotError(f"{path.name} can't be read: {cause}") from error
+        kind = NotRunYet if isinstance(error, NotRunYet) else EigenshotError
+        raise kind(f"{path.name} can't be read: {cause}") from error
     return contents

@@ -8,8 +8,8 @@ import numpy as np
 from astropy.io import fits
 
 from eigenshot.arrays import Array
-from eigenshot.reading.contents import Contents, check_shape, is_large_stack
-from eigenshot.separation.stored import Rows, Stored
+from eigenshot.compute.file_arrays import FileArray, Rows
+from eigenshot.reading.formats.contents import Contents, check_shape, is_large_stack
 
 STRUCTURE = re.compile(r"SIMPLE|BITPIX|NAXIS\d*|EXTEND|BZERO|BSCALE|COMMENT|HISTORY|CHECKSUM|DATASUM|")
 
@@ -35,6 +35,6 @@ def _image(unit: Any, path: Path, index: int) -> Any:
         with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
             return np.array([file[index].section[row][band] for row in np.arange(length)[rows].tolist()])
 
-    return Stored(
+    return FileArray(
         unit.shape, unit.section[length - 1].dtype, read_frames
     )  # which fails if the file is cut short

@@ -4,17 +4,15 @@ import json
 import re
 from dataclasses import replace
 from datetime import datetime
-from math import prod
 from pathlib import Path
 from typing import Any
 
 import h5py
-import imagecodecs
 import numpy as np
 
-from eigenshot.errors import EigenshotError
-from eigenshot.reading.contents import Contents, check_shape, is_large_stack
-from eigenshot.separation.stored import Stored, open_hdf5
+from eigenshot.compute.file_arrays import FileArray, open_hdf5
+from eigenshot.errors import EigenshotError, NotRunYet
+from eigenshot.reading.formats.contents import Contents, check_shape, is_large_stack
 
 
 def read(path: Path) -> Contents:
@@ -32,45 +30,15 @@ def _datasets(group: Any, *, stacks: bool = True) -> dict[str, Any]:
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
             large = stacks and is_large_stack(node.shape, node.dtype)
-            found[name] = Stored.in_hdf5(node) if large else _values(node)
+            found[name] = FileArray.in_hdf5(node) if large else _values(node)
 
     group.visititems(visit)
     return found
 
 
 def _values(dataset: Any) -> Any:
-    """Frames in plain gzip, as labscript saves them, are inflated here: HDF5 is slower, and one thread at a time."""
     check_shape(dataset.shape)
-    if (
-        dataset.ndim < 2
-        or dataset.dtype.kind not in "iuf"
-        or dataset.compression != "gzip"
-        or dataset.id.get_create_plist().get_nfilters() > 1
-        or dataset.file.userblock_size
-    ):
-        return dataset[()]
-    values, chunk, places = (
-        np.full(dataset.shape, dataset.fillvalue, dataset.dtype),
-        dataset.chunks,
-        list[Any](),
-    )
-    dataset.id.chunk_iter(places.append)
-    with Path(dataset.file.filename).open("rb") as file:
-        for place in places:
-            file.seek(place.byte_offset)
-            stored = file.read(place.size)
-            plain = (
-                stored
-                if place.filter_mask
-                else imagecodecs.deflate_decode(stored, out=prod(chunk) * values.itemsize)
-            )
-            target = values[
-                tuple(
-                    slice(start, start + size) for start, size in zip(place.chunk_offset, chunk, strict=True)
-                )
-            ]
-            target[...] = np.frombuffer(plain, values.dtype).reshape(chunk)[tuple(map(slice, target.shape))]
-    return values
+    return dataset[()]
 
 
 def _labscript(file: Any) -> Contents:
@@ -93,10 +61,10 @@ def _labscript(file: Any) -> Contents:
     if when := file.attrs.get("run time"):
         parameters["run time"] = datetime.fromisoformat(when.decode() if isinstance(when, bytes) else when)
     failed = tuple(camera for camera, group in cameras.items() if group.attrs.get("failed_shot"))
+    if not images and failed:
+        raise EigenshotError("labscript marked it as a failed shot")
     if not images:
-        raise EigenshotError(
-            "labscript marked it as a failed shot" if failed else "it holds no image, so it has not run"
-        )
+        raise NotRunYet("it holds no image, so it has not run")
     return Contents(images, parameters, cameras=tuple(cameras), failed=failed)
 
 

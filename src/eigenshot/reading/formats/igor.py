@@ -8,7 +8,7 @@ from threading import Lock
 import numpy as np
 from igor2 import binarywave
 
-from eigenshot.reading.contents import Contents
+from eigenshot.reading.formats.contents import Contents
 
 _lock = Lock()  # igor2 keeps the byte order of the file in hand in a structure that all calls share
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pymatreader import read_mat
 
-from eigenshot.reading.contents import Contents
+from eigenshot.reading.formats.contents import Contents
 
 
 def read(path: Path) -> Contents:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from eigenshot.reading.contents import Contents, check_shape, grey
+from eigenshot.reading.formats.contents import Contents, check_shape, grey
 
 
 def read(path: Path) -> Contents:

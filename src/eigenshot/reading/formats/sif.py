@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sif_parser
 
-from eigenshot.reading.contents import Contents
+from eigenshot.reading.formats.contents import Contents
 
 
 def read(path: Path) -> Contents:

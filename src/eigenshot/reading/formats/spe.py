@@ -4,7 +4,7 @@ from pathlib import Path
 
 import imageio.v3 as imageio
 
-from eigenshot.reading.contents import Contents, check_shape
+from eigenshot.reading.formats.contents import Contents, check_shape
 
 
 def read(path: Path) -> Contents:

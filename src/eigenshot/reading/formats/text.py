@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.contents import SMALLEST_SIDE, Contents
+from eigenshot.reading.formats.contents import SMALLEST_SIDE, Contents
 
 NUMBER = r"[-+]?(?:\d[\d.]*(?:,\d+)?(?:[eE][-+]?\d+)?|nan|inf)"
 ROW = re.compile(rf"^[ \t]*(?:{NUMBER}[ \t;,]+){{{SMALLEST_SIDE - 1}}}", re.MULTILINE | re.IGNORECASE)

@@ -6,9 +6,9 @@ import numpy as np
 import tifffile
 
 from eigenshot.arrays import Array
+from eigenshot.compute.file_arrays import FileArray, Rows
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.contents import Contents, check_shape, grey, is_large_stack
-from eigenshot.separation.stored import Rows, Stored
+from eigenshot.reading.formats.contents import Contents, check_shape, grey, is_large_stack
 
 
 def read(path: Path) -> Contents:
@@ -38,7 +38,7 @@ def _check_whole(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> None:
             raise EigenshotError(f"it is cut short after page {len(tiff.pages)}")
 
 
-def _stored(tiff: tifffile.TiffFile, path: Path) -> Stored | None:
+def _stored(tiff: tifffile.TiffFile, path: Path) -> FileArray | None:
     """A large stack of like frames, unread."""
     page, series = tiff.pages.first, tiff.series
     if page.dtype is None or any(s.shape[-2:] != page.shape or s.dtype != page.dtype for s in series):
@@ -47,14 +47,14 @@ def _stored(tiff: tifffile.TiffFile, path: Path) -> Stored | None:
     if not is_large_stack(shape, page.dtype):
         return None
     if len(series) == 1 and (offset := series[0].dataoffset) is not None:
-        return Stored.mapped(np.memmap(path, page.dtype.newbyteorder(tiff.byteorder), "r", offset, shape))
+        return FileArray.mapped(np.memmap(path, page.dtype.newbyteorder(tiff.byteorder), "r", offset, shape))
 
     def read_pages(rows: Rows, band: slice) -> Array:
         with tifffile.TiffFile(path) as file:
             pages = [file.pages.get(number) for number in np.arange(shape[0])[rows].tolist()]
             return np.array([page.asarray(maxworkers=1)[band] for page in pages])
 
-    return Stored(shape, page.dtype, read_pages) if len(tiff.pages) == shape[0] else None
+    return FileArray(shape, page.dtype, read_pages) if len(tiff.pages) == shape[0] else None
 
 
 def _frames(series: tifffile.TiffPageSeries | tifffile.TiffPage) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 
 import zarr
 
-from eigenshot.reading.contents import Contents, check_shape, is_large_stack
-from eigenshot.separation.stored import Stored
+from eigenshot.compute.file_arrays import FileArray
+from eigenshot.reading.formats.contents import Contents, check_shape, is_large_stack
 
 
 def read(path: Path) -> Contents:
@@ -18,6 +18,6 @@ def read(path: Path) -> Contents:
 
 def _values(array: Any) -> Any:
     if is_large_stack(array.shape, array.dtype):
-        return Stored(array.shape, array.dtype, lambda rows, band: array[rows, band], array.chunks)
+        return FileArray(array.shape, array.dtype, lambda rows, band: array[rows, band], array.chunks)
     check_shape(array.shape)
     return array[...]

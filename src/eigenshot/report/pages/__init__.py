@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from eigenshot.report.page import Page
-from eigenshot.result import Result
+from eigenshot.result import KINDS, Result
 
 
 def page_of(result: Result) -> Page:
-    """The result's page, from the module here that is named after its class."""
-    page: Page = import_module(f"{__name__}.{type(result).__name__.lower()}").page(result)
+    """Make the page of any result."""
+    page: Page = import_module(f"{__name__}.{KINDS[type(result).__name__].page}").page(result)
     return page

@@ -140,5 +140,5 @@ def explorer(result: InModes, table: pd.DataFrame) -> Explorer:
     view = binned_view(
         basis.mean.shape, min(128**2, THUMBNAIL_BYTES // (len(used) + 4 * len(basis.variances)))
     )
-    left = result.shots.blocks.spread(residuals(result.shots.blocks, basis, basis.weights[used], view))
+    left = result.shots.blocks.with_nan_rows(residuals(result.shots.blocks, basis, basis.weights[used], view))
     return Explorer(values, view.step, view.of(basis.mean), view.of(basis.components), basis.weights, left)

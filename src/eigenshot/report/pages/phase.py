@@ -20,7 +20,7 @@ from eigenshot.report.page import (
     histogram,
     with_error,
 )
-from eigenshot.report.pages import peakfit, run
+from eigenshot.report.pages import peaks, run
 
 
 def page(result: Phase) -> Page:
@@ -28,12 +28,12 @@ def page(result: Phase) -> Page:
     if len(result.port_centres):
         sections.append(readout(result))
     if result.peaks:
-        sections.append(peakfit.section(result.peaks, (result.reference, result.fraction)))
+        sections.append(peaks.section(result.peaks, (result.reference, result.fraction)))
     columns = {name: getattr(result, name) for name in ("fraction", "fraction_error", "phase", "phase_error")}
     columns |= {"coherent_density": result.number} | {
         f"share_{i}": share for i, share in enumerate(result.shares.T)
     }
-    columns |= peakfit.columns(result.peaks) if result.peaks else {}
+    columns |= peaks.columns(result.peaks) if result.peaks else {}
     names = (
         "detected",
         "trusted",

@@ -7,6 +7,7 @@ import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.imaging.shots import Run
+from eigenshot.reading.tables.selection import logged_as
 from eigenshot.report.page import Chart, Finding, Page, Panel, Picture, Section, by_shot, counted, listed
 
 MOST_NAMED = 3
@@ -18,7 +19,7 @@ def page(run: Run) -> Page:
 
 def finding(run: Run) -> Finding:
     aside = int((~run.used).sum())
-    cautions = "".join(f" {note}" for note in run.notes if note.startswith("Caution"))
+    cautions = "".join(f" Caution: {caution}" for caution in run.cautions)
     rows, columns = run.mask.shape
     verdict = f"{aside} {'was' if aside == 1 else 'were'} set aside" if aside else "none was set aside"
     return Finding(
@@ -65,5 +66,5 @@ def numbers(run: Run) -> dict[str, Any]:
 
 def with_columns(run: Run, columns: dict[str, Any]) -> pd.DataFrame:
     """The run's table and a result's own columns. A parameter of the same name gives way."""
-    table = run.table.rename(columns={name: f"{name}_logged" for name in columns})
+    table = run.table.rename(columns=lambda name: logged_as(name, columns))
     return pd.concat([table, pd.DataFrame(columns, index=table.index)], axis=1)

@@ -1,0 +1,1 @@
+"""Where the clouds are, and their number, centre and widths."""

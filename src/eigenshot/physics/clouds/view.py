@@ -1,0 +1,96 @@
+"""The part of the frame that holds the clouds, binned as far as their size allows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from eigenshot.arrays import Array
+from eigenshot.compute.binning import binned
+from eigenshot.compute.blocks import Blocks
+from eigenshot.compute.products import combine_samples
+
+PIXELS_A_SIZE = 2.0  # that binning leaves
+MARGIN = 9  # sizes of background that are kept around the clouds
+
+
+def mean_and_error(blocks: Blocks) -> tuple[Array, Array]:
+    """The mean image, and one sample of its error from the difference of two halves of the shots."""
+    signs = np.random.default_rng(0).permutation(np.resize([1.0, -1.0], blocks.samples))
+    weights = np.stack([np.ones_like(signs), signs - signs.mean()]).astype(np.float32) / blocks.samples
+    mean, error = combine_samples(blocks, weights)
+    return mean.reshape(blocks.sample_shape), error.reshape(blocks.sample_shape)
+
+
+def blur(images: Array, width: float) -> Array:
+    return ndimage.gaussian_filter(images, width, axes=(-2, -1), mode="nearest")
+
+
+def curvatures(images: Array, width: float) -> tuple[Array, Array]:
+    """How sharply the blurred images bend down along their flattest and their steepest direction, × width².
+
+    The first is large only on a compact blob. On the ridge of a halo or a fringe it is near 0.
+    """
+    smooth = np.pad(
+        blur(images, width), [(0, 0)] * (images.ndim - 2) + [(1, 1)] * 2, "reflect", reflect_type="odd"
+    )
+    down, across = np.diff(smooth, 2, axis=-2)[..., 1:-1], np.diff(smooth, 2, axis=-1)[..., 1:-1, :]
+    twist = (smooth[..., 2:, 2:] - smooth[..., 2:, :-2] - smooth[..., :-2, 2:] + smooth[..., :-2, :-2]) / 4
+    middle, half = -(down + across) / 2, np.sqrt((down - across) ** 2 / 4 + twist**2)
+    return width**2 * (middle - half), width**2 * (middle + half)
+
+
+def cloud_size(mean: Array) -> float:
+    """The Gaussian width of the most marked blob."""
+    strengths = {}
+    image, step = ndimage.median_filter(mean, 3) if mean.size < 300**2 else mean, 1
+    while min(image.shape) >= 6:
+        for width in (1.26, 1.59, 2.0):
+            flattest, steepest = curvatures(image, width)
+            strengths[width * step] = np.max(flattest.clip(0) * steepest)
+        image, step = binned(image, 2), 2 * step
+    return max(strengths, key=strengths.__getitem__, default=1.0)
+
+
+@dataclass(frozen=True)
+class View:
+    """A box of the frame, binned by `step`."""
+
+    box: tuple[slice, slice]
+    step: int
+    frame: tuple[int, ...]
+
+    @classmethod
+    def whole(cls, frame: tuple[int, ...], size: float) -> View:
+        return cls.binned_by(frame, max(1, min(int(size / PIXELS_A_SIZE), min(frame) // 12)))
+
+    @classmethod
+    def binned_by(cls, frame: tuple[int, ...], step: int) -> View:
+        return cls((slice(0, frame[0] // step * step), slice(0, frame[1] // step * step)), step, frame)
+
+    def around(self, points: Array, size: float) -> tuple[View, tuple[slice, ...]]:
+        """The narrower view of these points of the whole view and a margin, and its box within the whole."""
+        margin = MARGIN * size / self.step
+        inner = tuple(
+            slice(
+                max(0, int(along.min() - margin)), min(span.stop // self.step, int(along.max() + margin) + 1)
+            )
+            for along, span in zip(points.T, self.box, strict=True)
+        )
+        rows, columns = (slice(self.step * span.start, self.step * span.stop) for span in inner)
+        return View((rows, columns), self.step, self.frame), inner
+
+    def of(self, images: Array) -> Array:
+        return binned(images[..., *self.box], self.step)
+
+    def in_frame(self, image: Array, outside: float) -> Array:
+        """An image of this view, put back into the whole frame."""
+        whole = np.full(self.frame, outside, image.dtype)
+        whole[self.box] = image.repeat(self.step, axis=0).repeat(self.step, axis=1)
+        return whole
+
+    def position(self, points: Array) -> Array:
+        """Rows and columns of this view, as those of the frame."""
+        return np.asarray((points + 0.5) * self.step - 0.5 + [span.start for span in self.box])

@@ -1,0 +1,1 @@
+"""Which frame of which file belongs to which shot, and in which role."""

@@ -1,0 +1,242 @@
+"""What file names say: which files make one shot, and which role each claims."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import reduce
+from itertools import pairwise
+from pathlib import PurePosixPath
+from statistics import median
+from typing import TypeAlias
+
+from eigenshot.errors import EigenshotError
+from eigenshot.reading.layout.listing import NUMBER, natural
+
+MOST_FRAMES = 6  # in one shot
+
+# "background" is the dark frame in most labs but the probe in some: only the counts can tell.
+ROLE_WORDS = {
+    "dark": {"dark", "darks", "darkfield", "df", "nolight", "noprobe"},
+    "background": {"background", "bg", "bkg", "bck", "bkgd"},
+    "probe": {"probe", "prb", "pwoa", "woa", "withoutatoms", "noatom", "noatoms", "beam", "light", "flat"}
+    | {"ref", "reference", "bright"},
+    "atoms": {"atoms", "atom", "atm", "pwa", "wa", "withatoms", "image", "obj", "sig", "signal", "data"}
+    | {"shadow", "abs", "absorption"},
+}
+KNOWN_WORDS = set().union(*ROLE_WORDS.values())
+
+Bundle: TypeAlias = dict[str, str]  # the files of one shot, by the label of their place in it
+
+
+def words(name: str) -> list[str]:
+    """Lower-case words and numbers, with phrases such as without_atoms kept in one piece."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).casefold()
+    joined = re.sub(r"(?<![a-z])(with|without|no)[\W_]+(?=atom|light|probe)", r"\1", spaced)
+    return re.findall(r"\d+|[^\W\d_]+", joined)
+
+
+def claimed_role(label: str) -> str | None:
+    """The role that a label names. Of several, the first in ROLE_WORDS: dark_image is a dark."""
+    found = set(words(label))
+    if found & {"withatoms", "pwa"} and not found & ROLE_WORDS["dark"]:
+        return "atoms"
+    return next((role for role, known in ROLE_WORDS.items() if found & known), None)
+
+
+def by_words(names: Sequence[str]) -> list[Bundle] | None:
+    """Shots of files that differ in a word, such as Image_12 and Probe_12 or A/12 and R/12."""
+    stems = {name: str(PurePosixPath(name).with_suffix("")) for name in names}
+    split = {name: words(stem) for name, stem in stems.items()}
+    for telling in (KNOWN_WORDS.__contains__, str.isalpha):
+        common = Counter(filter(telling, split[names[0]]))
+        for parts in split.values():
+            common &= Counter(parts)
+        labels = {
+            name: "_".join((Counter(filter(telling, parts)) - common).elements())
+            for name, parts in split.items()
+        }
+        if not 2 <= len(set(labels.values())) <= 2 * MOST_FRAMES:
+            continue
+        keys = {
+            name: _key(stems[name], [w for w in parts if w.isalpha() and not telling(w)])
+            for name, parts in split.items()
+        }
+        named = sum(claimed_role(label) is not None for label in set(labels.values())) >= 2
+        if bundles := _bundled(
+            {name: label or "plain" for name, label in labels.items()}, keys, in_turn=named
+        ):
+            return bundles
+    return None
+
+
+def _key(text: str, kept: Sequence[str]) -> str:
+    """What the files of one shot share: these words, and all numbers with their signs and decimals."""
+    parts = re.findall(rf"([^\W\d_]+)|(-??)({NUMBER})", text.casefold())
+    return "_" + "_".join(
+        word or f"{float(number)}{'~' * bool(dash)}" for word, dash, number in parts if number or word in kept
+    )
+
+
+def by_patterns(names: Sequence[str], patterns: Mapping[str, str]) -> list[Bundle]:
+    """Shots of the files that match the user's name or glob for each role."""
+    labels: dict[str, str] = {}
+    for role, pattern in patterns.items():
+        matching = [name for name in names if matches(name, pattern)]
+        if not matching:
+            raise EigenshotError(
+                f"frames: {role} = {pattern!r} matches no file or frame, such as {names[0]!r}"
+            )
+        if twice := [name for name in matching if name in labels]:
+            raise EigenshotError(
+                f"frames: {twice[0]} matches both {labels[twice[0]]!r} and {pattern!r}: narrow them"
+            )
+        labels |= dict.fromkeys(matching, pattern)
+    if patterns.keys() == {"atoms", "probe"}:  # darks need not be named to be used
+        darks = ROLE_WORDS["dark"] | ROLE_WORDS["background"]
+        labels = {name: word for name in names for word in darks.intersection(words(name))} | labels
+    keys = {
+        name: _key(rest, words(rest)) for name, label in labels.items() for rest in [_remainder(name, label)]
+    }
+    return _bundled(labels, keys, in_turn=True) or []
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A glob fits the name or its last part. Plain text fits whole words of it."""
+    name_, pattern_ = name.casefold(), pattern.casefold()
+    if any(wildcard in pattern for wildcard in "*?["):
+        return fnmatchcase(name_, pattern_) or fnmatchcase(name_.rpartition("/")[2], pattern_)
+    return name_ == pattern_ or f" {' '.join(words(pattern))} " in f" {' '.join(words(name))} "
+
+
+def _remainder(name: str, pattern: str) -> str:
+    """What is left of a name without the pattern's own text."""
+    suffix = PurePosixPath(name).suffix.casefold()
+    name = name.casefold().removesuffix(suffix)
+    for literal in re.split(r"[*?]+|\[.*?\]", pattern.casefold().removesuffix(suffix)):
+        if literal:
+            name = " ".join(name.rsplit(literal, 1))
+    return name
+
+
+def _bundled(labels: Mapping[str, str], keys: Mapping[str, str], *, in_turn: bool) -> list[Bundle] | None:
+    """Join files of equal key or, where each has its own number or time, those that follow in turn."""
+    counts = Counter(labels.values())
+    largest = max(counts.values())
+    # A rare label is a stray file, unless it names a role: then most shots lack that frame.
+    kept = {
+        label
+        for label, count in counts.items()
+        if 2 * count > largest or (in_turn and claimed_role(label) and (count > 1 or largest < 3))
+    }
+    ranks = {label: {"atoms": 0, "probe": 1}.get(claimed_role(label) or "", 2) for label in kept}
+    names = sorted(
+        (name for name in labels if labels[name] in kept),
+        key=lambda name: (natural(keys[name]), ranks[labels[name]]),
+    )
+    groups: dict[Hashable, Bundle] = defaultdict(dict)
+    for name in names:
+        groups[keys[name]][labels[name]] = name
+
+    def whole(bundles: Iterable[Bundle]) -> int:
+        return sum(len(bundle) == len(kept) for bundle in bundles)
+
+    bundles, most = list(groups.values()), min((counts[label] for label in kept), default=1)
+    if in_turn and whole(bundles) < 0.8 * most:
+        bundles = max(bundles, _in_turn(names, labels, keys), key=whole)
+    elif not in_turn and (sum(map(len, bundles)) < len(names) or 2 * whole(bundles) < most):
+        return None
+    return bundles if len(kept) > 1 or in_turn else None
+
+
+def _in_turn(names: Sequence[str], labels: Mapping[str, str], keys: Mapping[str, str]) -> list[Bundle]:
+    """The first file may be missing, so a shot starts with the label after the longest pause, or with the atoms."""
+    turn = [labels[name] for name in names]
+    size = len(set(turn))
+    cycles = [
+        tuple(turn[i : i + size]) for i in range(len(turn) - size + 1) if len(set(turn[i : i + size])) == size
+    ]
+    cycle = list(Counter(cycles).most_common(1)[0][0] if cycles else dict.fromkeys(turn))
+    times = [
+        reduce(lambda high, low: 100 * high + low, map(float, re.findall(NUMBER, keys[name])), 0.0)
+        for name in names
+    ]
+    pauses = {
+        label: median(
+            [abs(b - a) for (a, b), own in zip(pairwise(times), turn[1:], strict=True) if own == label] or [0]
+        )
+        for label in cycle
+    }
+    first = max(cycle, key=pauses.__getitem__)
+    if pauses[first] <= 2 * min(pauses.values()):
+        first = next(
+            (label for label in cycle if claimed_role(label) == "atoms" and len(turn) % size), turn[0]
+        )
+    order = {label: (i - cycle.index(first)) % size for i, label in enumerate(cycle)}
+    bundles: list[Bundle] = []
+    previous = size
+    for name in names:
+        if order[labels[name]] <= previous:
+            bundles.append({})
+        bundles[-1][labels[name]] = name
+        previous = order[labels[name]]
+    return bundles
+
+
+def by_digit(names: Sequence[str]) -> Iterator[list[Bundle]]:
+    """Ways to take one digit for a file's place in its shot, as in run7_1 and run7_2, or img1_007 and img2_007."""
+    split = {name: re.split(r"(\d+)", str(PurePosixPath(name).with_suffix(""))) for name in names}
+    for field in range(-2, -int(median(map(len, split.values()))), -2):
+        groups: dict[str, dict[int, str]] = defaultdict(dict)
+        for name, parts in split.items():
+            if len(parts) > max(3, -field):
+                groups["|".join(parts[:field] + parts[field + 1 :])][int(parts[field])] = name
+        places, placed = (
+            sorted({place for group in groups.values() for place in group}),
+            sum(map(len, groups.values())),
+        )
+        if (
+            2 <= len(places) <= MOST_FRAMES
+            and places[-1] < 10
+            and placed >= max(0.8 * len(names), 0.51 * len(groups) * len(places))
+        ):
+            yield [
+                {position(places.index(place)): name for place, name in groups[key].items()}
+                for key in sorted(groups, key=natural)
+            ]
+
+
+def without_strays(names: Sequence[str]) -> list[str]:
+    """If nearly all names differ only in their numbers, the others are plots or notes."""
+    forms = [re.sub(r"\d+", "", name) for name in names]
+    usual, count = Counter(forms).most_common(1)[0]
+    return [
+        name for name, form in zip(names, forms, strict=True) if form == usual or count < 0.8 * len(names)
+    ]
+
+
+def lone_dark(names: Sequence[str]) -> str | None:
+    """The one file of a run that is named as a dark frame."""
+    darks = [name for name in names if re.search("dark|df|b[ack]*g|bck|nolight", name, re.IGNORECASE)]
+    darks = (
+        [name for name in darks if claimed_role(name) in ("dark", "background")] if len(darks) < 20 else darks
+    )
+    return darks[0] if len(darks) == 1 and len(names) > MOST_FRAMES else None
+
+
+def serial_numbers(names: Sequence[str]) -> list[int]:
+    """Each file's place in the row, with gaps where files are missing."""
+    rows = [
+        [int(number) for number in re.findall(r"\d+", str(PurePosixPath(name).with_suffix("")))]
+        for name in names
+    ]
+    for column in zip(*rows, strict=False):
+        steps = [after - before for before, after in pairwise(column)]
+        if steps and min(steps) == 1 and steps.count(1) >= len(steps) / 2:
+            return [number - column[0] for number in column]
+    return list(range(len(names)))
+
+
+def position(index: int) -> str:
+    """The label of a frame that has only its place in the shot to go by."""
+    return f"frame {index}"

@@ -1,0 +1,205 @@
+"""Settle, from a few files only, where the frames of every shot are and which role each has."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eigenshot.arrays import Array
+from eigenshot.compute.file_arrays import chunk_shape
+from eigenshot.compute.resources import Resources
+from eigenshot.errors import EigenshotError, unknown
+from eigenshot.reading.boxes import region_of
+from eigenshot.reading.formats.cache import Cache
+from eigenshot.reading.layout import names
+from eigenshot.reading.layout.evidence import CLEAR_SHADOW, Evidence, too_low_for_counts
+from eigenshot.reading.layout.grouping import Address, Read, Shot, arrange, labels_of, lead_of, sample
+from eigenshot.reading.layout.listing import Listing
+from eigenshot.reading.layout.roles import guess_roles
+from eigenshot.reading.tables.file_names import parameters_in
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Shots by role. A lone role "atoms" means finished images."""
+
+    listing: Listing
+    shots: list[Shot]
+    shape: tuple[int, ...]
+    dtypes: dict[str, np.dtype]
+    notes: list[str]
+    read: Read
+    group: Callable[[Listing], list[Shot]]
+    chunk: int  # shots that are stored together
+
+    @cached_property
+    def names(self) -> Array:
+        """Each shot's atoms file, with the place in it if the file has several shots."""
+        leads = list(map(lead_of, self.shots))
+        shots_in = Counter(lead.path for lead in leads)
+        files = {path: self.listing.name(path) for path in shots_in}
+        places = (lead.image if lead.page is None else lead.page for lead in leads)
+        found = [
+            files[lead.path] + f"[{place}]" * (shots_in[lead.path] > 1)
+            for lead, place in zip(leads, places, strict=True)
+        ]
+        return np.array(found, object)
+
+    @cached_property
+    def in_names(self) -> dict[str, Array]:
+        """The parameters that the names hold."""
+        return {name: np.array(values) for name, values in parameters_in(list(self.names)).items()}
+
+    def extended(self, listing: Listing) -> "Plan":
+        """The same layout and roles, for a listing with further files."""
+        return replace(self, listing=listing, shots=self.group(listing))
+
+
+def make_plan(
+    listing: Listing,
+    frames: Mapping[str, Any],
+    reader: Callable[[Path], ArrayLike] | None,
+    camera: str | None,
+    resources: Resources,
+) -> Plan:
+    """`frames` is the user's word on where the roles are. Without it they are guessed."""
+    read = Cache(reader, camera, resources)
+    if "dark" not in frames and (dark := names.lone_dark([listing.name(path) for path in listing.files])):
+        frames = {**frames, "dark": {"file": dark}}
+    tables = {role: where for role, where in frames.items() if isinstance(where, Mapping)}
+    shared = {role: _shared_file(listing, where["file"]) for role, where in tables.items() if "file" in where}
+    strips = {role: where for role, where in tables.items() if role not in shared}
+    patterns = {role: where for role, where in frames.items() if isinstance(where, str)}
+    positions = [where for where in frames.values() if isinstance(where, int)]
+    least_period = max(positions, default=0 if strips else -1) + 1
+
+    def arranged(listing: Listing, least_period: int) -> list[Shot]:
+        own = [path for path in listing.files if path not in shared.values()]
+        if not own:
+            raise EigenshotError(
+                "frames: the file for all shots is the only file: point at the shots' folder"
+            )
+        return arrange(replace(listing, files=own), read, patterns, least_period)
+
+    shots = arranged(listing, least_period)
+    labels = labels_of(shots)
+    if "atoms" not in frames and not any(map(names.claimed_role, labels)):
+        _refuse_strips([frame for shot in sample(shots, read) for frame in shot.values()][-3:])
+    if "atoms" in frames:
+        roles = {role: _label(role, frames[role], labels) for role in frames if role not in shared}
+        roles |= _remaining_dark(shots, read, roles) if not shared else {}
+        reason = "as given"
+    elif len(labels) == 1:
+        roles, reason = {"atoms": labels[0]}, ""
+    else:
+        roles, reason = guess_roles(Evidence.of(sample(shots, read)))
+
+    regions = {role: region_of(strips.get(role, {})) for role in roles}
+    common: Shot = {}
+    for role, path in shared.items():
+        whole = next(iter(sample(shots, read)[0].values())).shape
+        common |= _shared_frames(role, path, read, whole, regions if strips else {})
+
+    def by_role(shots: list[Shot]) -> list[Shot]:
+        found = (
+            {
+                role: replace(shot[label], region=regions[role])
+                for role, label in roles.items()
+                if label in shot
+            }
+            for shot in shots
+        )
+        return [shot | common for shot in found if shot]
+
+    planned = by_role(shots)
+    example = sample(planned, read)
+    shape = example[0]["atoms"].shape
+    if 0 in shape:
+        raise EigenshotError(f"frames: the strips {strips} lie outside the image")
+    dtypes = {
+        role: np.result_type(*(frames[role] for frames in example)).newbyteorder("=") for role in example[0]
+    }
+    places = {role: strips.get(role, label) for role, label in roles.items()} | {
+        r: p.name for r, p in shared.items()
+    }
+    mapping = ", ".join(f"{role} = {place}" for role, place in places.items())
+    notes = [f"Frames: {mapping} ({reason})." if len(places) > 1 else "One image a shot, used as it is."]
+    placed = {address.path for shot in shots for address in shot.values()} | set(shared.values())
+    if left := [listing.name(path) for path in listing.files if path not in placed]:
+        notes.append(f"Image files that belong to no shot: {len(left)}, such as {left[0]}.")
+    chunk = 1
+    with suppress(EigenshotError, KeyError):  # the first shot may be a broken one
+        chunk = chunk_shape(read((lead := lead_of(planned[0])).path).images[lead.image])[0]
+    return Plan(
+        listing, planned, shape, dtypes, notes, read, lambda more: by_role(arranged(more, len(labels))), chunk
+    )
+
+
+def _label(role: str, where: object, labels: list[str]) -> str:
+    if isinstance(where, int):
+        if where >= len(labels):
+            raise EigenshotError(
+                f"frames: {role} = {where}, but a shot has the positions 0 to {len(labels) - 1}"
+            )
+        return names.position(where) if names.position(where) in labels else labels[where]
+    if not isinstance(where, str):
+        return labels[0]
+    found = [label for label in labels if names.matches(label, where)]
+    if where in labels or len(found) == 1:
+        return where if where in labels else found[0]
+    raise unknown(f"{role} frame", where, labels)
+
+
+def _refuse_strips(images: list[Array]) -> None:
+    """Raw frames that lie side by side in one image must not pass for a finished image."""
+    for count, (axis, name) in product((3, 2), enumerate(("rows", "columns"))):
+        size = images[0].shape[axis] // count
+        if images[0].shape[axis] % count or size < 16 or too_low_for_counts(images[:1]):
+            continue
+        evidence = Evidence.of(
+            [{str(i): strip for i, strip in enumerate(np.split(image, count, axis))} for image in images]
+        )
+        first, second = (evidence.thumbnails[label].mean(axis=0).ravel() for label in "01")
+        # Two exposures share the beam's pattern, which two halves of one image don't.
+        alike = np.ptp(np.quantile(first - second, [0.1, 0.9])) < 0.4 * np.ptp(np.quantile(first, [0.1, 0.9]))
+        if alike and (count == 2 or evidence.dark) and abs(evidence.shadow("0", "1")) > CLEAR_SHADOW:
+            roles = (*("atoms", "probe")[:: int(np.sign(evidence.shadow("0", "1")))], "dark")[:count]
+            strips = ", ".join(
+                f"{role}={{{name}=[{i * size},{(i + 1) * size}]}}" for i, role in enumerate(roles)
+            )
+            raise EigenshotError(
+                f'each image seems to hold {count} frames side by side: pass --frames "{strips}", '
+                "with dark={file='NAME'} for a dark file, "
+                'or --frames "atoms=0" to use the images as they are'
+            )
+
+
+def _remaining_dark(shots: list[Shot], read: Read, roles: dict[str, str]) -> dict[str, str]:
+    """Naming only the atoms and the probe does not throw away an evident dark frame."""
+    if roles.keys() != {"atoms", "probe"} or len(labels_of(shots)) < 3:
+        return {}
+    dark = [label for label in Evidence.of(sample(shots, read)).dark if label not in roles.values()]
+    return {"dark": dark[-1]} if dark else {}
+
+
+def _shared_file(listing: Listing, name: str) -> Path:
+    for path in (listing.root / name, Path(name).expanduser().absolute()):
+        if path.is_file():
+            return path
+    raise EigenshotError(f"frames: there is no file {name} in {listing.root}: check the name")
+
+
+def _shared_frames(
+    role: str, path: Path, read: Read, whole: tuple[int, ...], strips: Mapping[str, tuple[slice, slice]]
+) -> Shot:
+    """One file for all shots. A dark of the whole image's shape is cut into the same strips."""
+    if role == "dark" and strips and Address(path).fetch(read(path)).shape == whole:
+        return {f"{lit}_dark": Address(path, region=region) for lit, region in strips.items()}
+    return {role: Address(path)}

@@ -1,0 +1,1 @@
+"""The parameters of the shots, from logs and file names."""

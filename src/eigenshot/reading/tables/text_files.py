@@ -1,0 +1,167 @@
+"""Read a table as people save it, and write one that spreadsheets read safely."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eigenshot.errors import EigenshotError
+from eigenshot.reading.tables.cells import BLANKS, is_numeric, typed
+
+
+def read_table(table: str | PathLike[str] | pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+    """A row a shot, with numbers as numbers."""
+    if isinstance(table, pd.DataFrame):
+        frame = table.reset_index(drop=table.index.name is None)
+    elif isinstance(table, Mapping):
+        try:
+            frame = pd.DataFrame(table)
+        except ValueError as error:
+            raise EigenshotError(f"table: give each column one value a shot ({error})") from error
+    else:
+        path = Path(table).expanduser()
+        frame = _framed(
+            ROW_READERS.get(path.suffix.lower(), lambda path: _text_rows(path)[0])(path), path.name
+        )
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise EigenshotError(
+            f"table: two columns are named {frame.columns[frame.columns.duplicated()][0]!r}: rename one"
+        )
+    return frame
+
+
+def read_columns(path: Path) -> tuple[pd.DataFrame, bool, str]:
+    """Columns of numbers, whether they have a header, and their separator."""
+    rows, separator = _text_rows(path)
+    widths = Counter(map(len, rows)).most_common(1)
+    first = next((i for i, row in enumerate(rows) if len(row) == widths[0][0]), 0)
+    headed = not rows or not all(map(is_numeric, filter(None, rows[first])))
+    if not headed:
+        rows = [[f"column_{index}" * bool(cell) for index, cell in enumerate(rows[first])], *rows[first:]]
+    return _framed(rows, path.name), headed, separator
+
+
+def write_table(table: pd.DataFrame, path: Path, *, separator: str = ",", header: bool = True) -> None:
+    """Write a CSV file, with the byte-order mark that Excel needs to read accents in a header."""
+    texts = {name: table[name].map(_inert) for name in table.columns if table[name].dtype.kind == "O"}
+    safe = table.assign(**texts).rename(columns=_inert)
+    safe.to_csv(path, sep=separator, header=header, index=False, encoding="utf-8-sig" if header else "utf-8")
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise EigenshotError(f"{path} can't be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise EigenshotError(f"{path} is not UTF-8 text: save it again with the UTF-8 encoding") from error
+
+
+def _text_rows(path: Path) -> tuple[list[list[str]], str]:
+    """The cells and their separator: the one that gives most lines the same number of cells."""
+    text = re.sub(r"\Asep=.\s*\n", "", read_text(path))
+
+    def cut(separator: str, text: str) -> list[list[str]]:
+        lines = io.StringIO(re.sub(r"(?m)^#? +| +$", "", text) if separator == " " else text)
+        try:
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise EigenshotError(f"{path.name} is not a table: {error}") from error
+        return [[cell.strip() for cell in row] for row in rows if any(map(str.strip, row))]
+
+    def fits(separator: str) -> bool:
+        rows = cut(separator, start)
+        width, lines = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
+        # A comma between numbers that spaces also part, or under a narrower header, is a decimal comma.
+        spaced = re.search(r"\d,\d+ +[-+]?\d+,\d", start) or (
+            len(rows) > 1 and width == 2 and len(rows[0]) == 1 and is_numeric(",".join(rows[1]))
+        )
+        return width > 1 and 2 * lines >= len(rows) and not (separator == "," and spaced)
+
+    start = "\n".join(text.splitlines()[:200])
+    separator = next(filter(fits, "\t;,| "), "\t")
+    return cut(separator, text), separator
+
+
+def _excel_rows(path: Path) -> list[list[str]]:
+    try:
+        sheet = pd.read_excel(path, header=None, dtype=object, engine="openpyxl")
+    except Exception as error:  # the library answers a damaged file with exceptions of its own
+        raise EigenshotError(f"{path} can't be read ({error}): save it as .xlsx or .csv") from error
+    return _cells(sheet.dropna(how="all").dropna(how="all", axis=1))
+
+
+def _json_rows(path: Path) -> list[list[str]]:
+    """From a list of records, records keyed by run, or columns."""
+    try:
+        content = json.loads(read_text(path))
+        if isinstance(content, dict) and all(isinstance(record, dict) for record in content.values()):
+            content = [{"run": key} | record for key, record in content.items()]
+        table = pd.json_normalize(content) if isinstance(content, list) else pd.DataFrame(content)
+    except (ValueError, TypeError) as error:
+        raise EigenshotError(f"{path.name} is no JSON table, with a record a shot: {error}") from error
+    return [[str(name) for name in table.columns], *_cells(table)]
+
+
+def _cells(table: pd.DataFrame) -> list[list[str]]:
+    return [
+        [str(cell).strip() for cell in row]
+        for row in table.astype(object).where(table.notna(), "").to_numpy()
+    ]
+
+
+ROW_READERS = {".json": _json_rows} | dict.fromkeys((".xlsx", ".xlsm", ".xls"), _excel_rows)
+
+
+def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
+    """The rows under the header, which is the first row that is about as full as those below."""
+    filled = [sum(map(bool, row)) for row in rows]
+    if len(rows) < 2:
+        raise EigenshotError(f"{name} has no rows under a header: give column names, then a row a shot")
+    usual = sorted(filled)[len(filled) // 2]
+    start = next(
+        i for i, count in enumerate(filled) if count >= usual - (not rows[i][0] and len(rows[i]) == usual)
+    )
+    while start + 2 < len(rows) and _is_heading(rows[start + 1], rows[start + 2 :]):
+        start += 1
+    header, body = rows[start], [row for row in rows[start + 1 :] if not row[0].startswith("#")]
+    if (
+        len(body) > 1
+        and not any(map(is_numeric, body[0]))
+        and any(map(is_numeric, body[1]))
+        and len(header) > 1
+    ):
+        body = body[1:]  # a row of units
+    if all(is_numeric(cell) or cell.casefold() in ("true", "false") for cell in header if cell):
+        raise EigenshotError(f"{name} has no header: put the column names in a line above the values")
+    if wide := next((row for row in body if any(row[len(header) :])), None):
+        raise EigenshotError(
+            f"{name}: the row {', '.join(wide)} has more cells than the header: quote values that hold the separator"
+        )
+    columns = [
+        typed([row[i] if i < len(row) else "" for row in body], f"{name}, column {title!r}").rename(
+            title.lstrip("# ")
+        )
+        for i, title in enumerate(header)
+        if title
+    ]
+    return pd.concat(columns, axis=1)
+
+
+def _is_heading(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row of words stands over numbers, so that the row above it was only a title."""
+    wordy = all(cell.casefold() not in BLANKS and not is_numeric(cell) for cell in row)
+    return wordy and len(row) == 1 and all(is_numeric(other[0]) for other in below)

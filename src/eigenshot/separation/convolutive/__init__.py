@@ -1,0 +1,1 @@
+"""Separation of sources that arrive with delays and echoes."""

@@ -1,0 +1,241 @@
+"""Convolutive mixtures: independent vector analysis by auxiliary functions, two sources at a time (Ono, 2012)."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from eigenshot.arrays import Array
+from eigenshot.compute.blocks import even_slices
+from eigenshot.compute.inputs import as_numbers, blocks_of
+from eigenshot.compute.threads import each, one_blas_thread
+from eigenshot.errors import EigenshotError
+from eigenshot.result import Result, along
+from eigenshot.separation.pca.centring import Centred, check_variation
+from eigenshot.separation.pca.rank import numerical_rank
+
+FEWEST_FRAMES = 16
+ROUNDING = 2e-6  # of sums in single precision
+MOST_CHANNELS = 32
+BLOCK = 2**15  # numbers transformed at once
+# With a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better.
+WARM_STEPS = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ConvolutiveSeparation(Result):
+    """Sources that reach the microphones with delays and echoes.
+
+    Attributes:
+        sources: `(time, k)`, aligned with the recording, as heard at channel `reference`, the loudest first.
+        mixing: `(frequencies, channels, k)`: each source's response at each channel, relative to `reference`.
+        unmixing: `(frequencies, k, channels)`.
+    """
+
+    sources: Array = along("time source")
+    mixing: Array = along("frequency channel source")
+    unmixing: Array = along("frequency source channel")
+    reference: int
+    converged: bool
+
+    def reconstruct(self, recording: ArrayLike, keep: ArrayLike) -> Array:
+        """A recording from the same microphones, with only the sources of these indices."""
+        chosen = np.ravel(keep).astype(int)
+        return _filtered(
+            as_numbers(recording, "recording"), self.mixing[:, :, chosen] @ self.unmixing[:, chosen]
+        )
+
+
+@one_blas_thread()
+def iva(
+    recording: ArrayLike,
+    n_components: int | None = None,
+    *,
+    frame: int | None = None,
+    reference: int = 0,
+    max_steps: int = 60,
+) -> ConvolutiveSeparation:
+    """Separate sources that reach the channels through filters, as voices in a room do.
+
+    Choose this over `ica` when the channels hear a source with different delays or echoes.
+
+    Args:
+        recording: Real, `(time, channels)`.
+        n_components: The number of sources. By default, of channels that differ.
+        frame: Samples in one short-time spectrum. It should outlast the echoes. 2048 by default, or less if the
+            recording is short.
+        reference: The channel at which the sources are heard.
+        max_steps: The most steps of the iteration.
+
+    Returns:
+        A `ConvolutiveSeparation`, whose `sources` is `(time, k)` in the recording's unit.
+
+    Raises:
+        EigenshotError: If the recording is complex, has not 2 to 32 channels, or is too short for the frame.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> sources = rng.laplace(size=(5000, 2))
+        >>> es.iva(sources + 0.5 * np.roll(sources[:, ::-1], 3, axis=0)).sources.shape
+        (5000, 2)
+    """
+    data = as_numbers(recording, "recording")
+    if data.ndim != 2 or data.dtype.kind == "c" or not 2 <= data.shape[1] <= MOST_CHANNELS:
+        raise EigenshotError(
+            f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_CHANNELS} channels)"
+        )
+    length, channels = data.shape
+    frame = frame or int(np.clip(2 ** np.floor(np.log2(length / 32)), 16, 2048))
+    if frame % 2 or frame < 8 or length < FEWEST_FRAMES * frame // 2:
+        raise EigenshotError(
+            f"too few samples, {length}, for a frame of {frame}: it must be even, and fit in {FEWEST_FRAMES // 2} times"
+        )
+    if reference not in range(channels) or n_components not in (None, *range(2, channels + 1)):
+        raise EigenshotError(f"reference must be below {channels} and n_components from 2 to {channels}")
+
+    products, scale = _outer_products(data, frame)
+    covariance = _hermitian(products.mean(axis=1, dtype=float))
+    variances, axes = np.linalg.eigh(covariance)
+    count = n_components or numerical_rank(variances.mean(axis=0), 1e-7)
+    floor = ROUNDING * variances[:, -1:] + 1e-12 * variances.max()
+    whitener = (
+        (axes / np.sqrt(np.maximum(variances, floor))[:, None])[:, :, -count:].conj().transpose(0, 2, 1)
+    )
+    unmixing, converged = _separate(products, whitener, max_steps)
+    del products
+
+    # The least-squares way back from sources to channels also undoes each frequency's unknown scale.
+    back = covariance @ unmixing.conj().transpose(0, 2, 1)
+    mixing = back @ np.linalg.inv(unmixing @ back + 1e-9 * np.eye(count))
+    heard = mixing[:, reference]
+    order = np.argsort(-np.sum(abs(heard) ** 2 * np.einsum("fkc,fck->fk", unmixing, back).real, axis=0))
+    relative = np.divide(mixing, heard[:, None], out=np.zeros_like(mixing), where=heard[:, None] != 0)
+    mixing = (relative * scale[:, None] / scale[reference])[:, :, order]
+    unmixing = (unmixing * heard[:, :, None] * scale[reference] / scale)[:, order]
+    return ConvolutiveSeparation(
+        sources=_filtered(data, unmixing),
+        mixing=mixing,
+        unmixing=unmixing,
+        reference=reference,
+        converged=converged,
+    )
+
+
+def _outer_products(data: Array, frame: int) -> tuple[Array, Array]:
+    """x xᴴ of each short-time spectrum as real numbers, `(frequencies, frames, channels²)`, and each channel's unit.
+
+    The method needs nothing else, and its sums over frames and frequencies become matrix products.
+    """
+    check_variation(moments := Centred.of(blocks_of(data), gram=False))
+    scale = np.sqrt(np.where(moments.variance > 0, moments.variance, 1), dtype=float)
+    channels = data.shape[1]
+    windows = sliding_window_view(data, frame, axis=0)[:: frame // 2]
+    # With many channels the products would outgrow the recording, so frames are skipped.
+    windows = windows[
+        :: max(1, min(round(channels * 4 / data.itemsize / 2), len(windows) // (50 * channels)))
+    ]
+    taper = (np.hanning(frame + 1)[:-1] / scale[:, None]).astype(np.float32)
+    products = np.empty((frame // 2 + 1, channels, channels, len(windows)), np.float32)
+
+    def transform(piece: slice) -> None:
+        spectra = np.ascontiguousarray(
+            fft.rfft((windows[piece] - moments.mean[:, None]).astype(np.float32) * taper).transpose(1, 2, 0)
+        )
+        for i in range(channels):
+            for j in range(i + 1):
+                product = spectra[i] * spectra[j].conj()
+                products[:, j, i, piece], products[:, i, j, piece] = product.imag, product.real
+
+    each(transform, even_slices(len(windows), frame * channels, 2 * BLOCK))
+    return products.reshape(len(products), channels**2, -1).transpose(0, 2, 1), scale
+
+
+def _hermitian(packed: Array) -> Array:
+    """The matrices whose lower triangles have their real parts below the diagonal and their imaginary parts above."""
+    size = round(packed.shape[-1] ** 0.5)
+    square = packed.reshape(*packed.shape[:-1], size, size)
+    lower = np.tril(square, -1) + 1j * np.triu(square, 1).swapaxes(-1, -2)
+    return np.asarray(lower + lower.conj().swapaxes(-1, -2) + square * np.eye(size))
+
+
+def _separate(products: Array, whitener: Array, max_steps: int) -> tuple[Array, bool]:
+    """The unmixing matrix of each frequency, and whether it converged."""
+    frequencies, frames, _ = products.shape
+    count, channels = whitener.shape[1:]
+    matrix = products.transpose(0, 2, 1).reshape(-1, frames)
+    # Start from the channels themselves: unlike principal axes, they mean the same at all frequencies.
+    left, _, right = np.linalg.svd(whitener[:, :, np.linspace(0, channels - 1, count).astype(int)])
+    unmixing = (left @ right).conj().transpose(0, 2, 1) @ whitener
+    before, inverse = np.inf, _right_inverse(whitener)
+    for step in range(max_steps):
+        outer = unmixing[:, :, :, None] * unmixing[:, :, None].conj()
+        packed = (
+            np.tril(outer.real, -1) * 2
+            + outer.real * np.eye(channels)
+            - 2 * np.tril(outer.imag, -1).swapaxes(-1, -2)
+        )
+        powers = packed.transpose(1, 0, 2, 3).reshape(count, -1).astype(np.float32) @ matrix / frequencies
+        powers = np.maximum(powers, 1e-4 * powers.mean(axis=1, keepdims=True))
+        if step > WARM_STEPS:
+            cost = np.log(powers).mean(axis=1).sum() - 2 * np.linalg.slogdet(unmixing @ inverse)[1].mean()
+            if abs(before - cost) < 1e-3:
+                return unmixing, True
+            before = cost
+        weights = powers ** -(0.5 if step < WARM_STEPS else 1.0) / frames
+        weighted = _hermitian(
+            (weights.astype(np.float32) @ matrix.T).reshape(count, frequencies, -1).astype(float)
+        )
+        weighted += ROUNDING * np.einsum("kfcc->kf", weighted)[..., None, None] * np.eye(channels)
+        for pair in combinations(range(count), 2):
+            _update_pair(unmixing, weighted, list(pair))
+    return unmixing, False
+
+
+def _right_inverse(whitener: Array) -> Array:
+    return np.asarray(
+        (whitener / np.sum(abs(whitener) ** 2, axis=2, keepdims=True)).conj().transpose(0, 2, 1)
+    )
+
+
+def _update_pair(unmixing: Array, weighted: Array, pair: list[int]) -> None:
+    """The best two rows for these weighted covariances: a 2 × 2 generalised eigenproblem at each frequency."""
+    bases, forms = [], []
+    for source in pair:
+        covariance = np.einsum(
+            "fic,fcd,fjd->fij", unmixing, weighted[source], unmixing.conj(), optimize=False
+        )
+        covariance += 1e-9 * np.eye(unmixing.shape[1])
+        bases.append(np.linalg.inv(covariance)[:, :, pair])
+        forms.append(bases[-1][:, pair])
+    (a, b), (c, d) = np.linalg.solve(forms[1], forms[0]).transpose(1, 2, 0)
+    root = np.sqrt((a - d) ** 2 + 4 * b * c).real
+    rows = []
+    for sign, basis, form in zip((1, -1), bases, forms, strict=True):
+        value = ((a + d).real + sign * root) / 2
+        vector = np.where(abs(value - a) > abs(value - d), [b, value - a], [value - d, c]).T + 1e-30
+        vector /= np.sqrt(np.einsum("fi,fij,fj->f", vector.conj(), form, vector).real)[:, None]
+        rows.append(np.einsum("fk,fkc->fc", np.einsum("fki,fi->fk", basis, vector).conj(), unmixing))
+    unmixing[:, pair] = np.stack(rows, axis=1)
+
+
+def _filtered(data: Array, responses: Array) -> Array:
+    """The recording through these `(frequencies, outputs, channels)` responses, as tapered filters without delay."""
+    frame = 2 * (len(responses) - 1)
+    lags = np.arange(-frame // 2, frame // 2)
+    taps = fft.irfft(responses, axis=0)[lags] * (np.cos(np.pi * lags / frame) ** 2)[:, None, None]
+    size = max(4 * frame, BLOCK // 4)
+    dtype = np.result_type(data, np.float32)
+    spectra = fft.rfft(taps.transpose(1, 2, 0).astype(dtype), size)
+    mean, output = data.mean(axis=0), np.empty((len(data), responses.shape[1]), dtype)
+
+    def convolve(start: int) -> None:
+        first, stop = max(0, start - frame // 2), min(len(data), start + size - frame)
+        block = fft.rfft((data[first : stop + frame // 2] - mean).T.astype(dtype), size)
+        whole = fft.irfft(np.sum(spectra * block, axis=1), size)
+        output[start:stop] = whole[:, start - first + frame // 2 :][:, : stop - start].T
+
+    each(convolve, range(0, len(data), size - frame))
+    return output

@@ -1,0 +1,1 @@
+"""Principal components, the count of sources, and whitening."""

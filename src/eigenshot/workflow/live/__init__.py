@@ -1,0 +1,1 @@
+"""Analysis of shots as they are taken."""
