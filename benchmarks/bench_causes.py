@@ -8,7 +8,7 @@ import pandas as pd
 from harness import Row, timed
 
 import eigenshot as es
-from eigenshot.physics.causes.drivers import find_drivers
+from eigenshot.physics.causes.drivers import find_links
 from eigenshot.physics.causes.parameters import parameters_of
 
 
@@ -19,9 +19,8 @@ def rows():
     shots = es.load(run.images, table=table)
     spent, result = timed(lambda: es.analyze(shots), 2)
     yield Row("`es.analyze`, 1,000 shots of 64 × 192 and 500 parameters", spent, "ms")
-    modes = list(range(len(result.labels)))
-    spent, _ = timed(lambda: find_drivers(result.modes.weights, modes, parameters_of(table)))
-    yield Row(f"Testing {len(modes)} modes against the 500 parameters", spent, "ms")
+    spent, _ = timed(lambda: find_links(result.modes.weights, parameters_of(table)))
+    yield Row(f"Testing {len(result.labels)} modes against the 500 parameters", spent, "ms")
     yield Row("`es.apply` to the same shots", timed(lambda: es.apply(result, shots))[0], "ms")
     with TemporaryDirectory() as folder:
         report = result.save(folder) / "report.html"

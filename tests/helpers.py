@@ -35,6 +35,9 @@ def assert_same(first, second):
         for field in fields(first):
             if field.metadata.get("saved", True):
                 assert_same(getattr(first, field.name), getattr(second, field.name))
+    elif isinstance(first, tuple):
+        for pair in zip(first, second, strict=True):
+            assert_same(*pair)
     elif isinstance(first, pd.DataFrame):
         pd.testing.assert_frame_equal(first, second, check_column_type=False)
     elif isinstance(first, np.ndarray):

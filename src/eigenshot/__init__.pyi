@@ -2,6 +2,7 @@ from . import measures as measures
 from .errors import EigenshotError as EigenshotError
 from .imaging.shots import Shots as Shots
 from .physics.analysis import Analysis as Analysis
+from .physics.comparison import Comparison as Comparison
 from .physics.interference.calibration import Calibration as Calibration
 from .physics.interference.differential import DifferentialPhase as DifferentialPhase
 from .physics.interference.differential import differential_phase as differential_phase
@@ -16,6 +17,7 @@ from .separation.stability import Stability as Stability
 from .workflow.analyze import analyze as analyze
 from .workflow.apply import apply as apply
 from .workflow.calibrate import calibrate as calibrate
+from .workflow.compare import compare as compare
 from .workflow.fit_peaks import fit_peaks as fit_peaks
 from .workflow.ica import ica as ica
 from .workflow.inspect import inspect as inspect

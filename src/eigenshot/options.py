@@ -113,9 +113,17 @@ READER = Rule(
     "a function, or module:function", lambda v: callable(v) or (isinstance(v, str) and ":" in v), str
 )
 VALUES = Rule("parameter = value", lambda v: isinstance(v, Mapping), dict)
+UNITS = Rule(
+    "parameter = unit", lambda v: isinstance(v, Mapping) and all(isinstance(u, str) for u in v.values()), dict
+)
 SWITCH = Rule("true or false", lambda v: isinstance(v, bool), bool)
 TEXT = Rule("text", lambda v: isinstance(v, str), str)
 RESOURCE = Rule("", lambda _: True, str)  # checked when it is taken
+DETUNING = Rule(
+    "a number from -10000 to 10000 in MHz, or a parameter's name",
+    lambda v: isinstance(v, str) or number(-1e4, 1e4).accepts(v),
+    str,
+)
 COUNT = Rule("a whole number from 1", lambda v: isinstance(v, Integral) and int(v) >= 1, int)
 
 
@@ -149,6 +157,7 @@ class ShotOptions(TypedDict, total=False):
     keep: Annotated[
         Iterable[int | str] | None, Option(SHOTS, "Shots to use although screening rejects them.")
     ]
+    units: Annotated[Mapping[str, str] | None, Option(UNITS, "The parameters' units: \"tof='ms'\".")]
     regions: Annotated[Mapping[str, Box] | None, Option(BOXES, 'Boxes to sum over: "left={columns=[0,80]}".')]
 
 
@@ -164,9 +173,14 @@ class ImagingOptions(ShotOptions, total=False):
         float | None, Option(number(1e-9, 1e12), "Counts a pixel at saturation intensity.")
     ]
     alpha: Annotated[float, Option(number(0.01, 100), "The ideal cross-section over the real one.", 1.0)]
-    detuning: Annotated[float, Option(number(-1e4, 1e4, "MHz"), "The probe's detuning in MHz.", 0.0)]
+    detuning: Annotated[
+        float | str, Option(DETUNING, "The probe's detuning in MHz, or the parameter that has it.", 0.0)
+    ]
     species: Annotated[str | None, Option(TEXT, "Such as Rb87. Sets the wavelength and the linewidth.")]
-    pixel_size: Annotated[float | None, Option(number(0.01, 1000, "µm"), "A camera pixel's side in µm.")]
+    pixel_size: Annotated[
+        float | None,
+        Option(number(0.01, 1000, "µm"), "A pixel's pitch in µm, with the camera's own binning."),
+    ]
     magnification: Annotated[float | None, Option(number(0.001, 1e4), "From the atoms to the camera.")]
     wavelength: Annotated[float | None, Option(number(100, 1e4, "nm"), "The probe's wavelength in nm.")]
     linewidth: Annotated[float | None, Option(number(1e-6, 1000, "MHz"), "Γ/2π in MHz.")]

@@ -188,7 +188,10 @@ def test_with_a_basis_all_weights_are_in_it_and_alerts_count_from_0(tmp_path, fr
     frames["atoms"][9, 20:30, 20:30] //= 4
     watch, table = watched(write_shots(tmp_path / "new", frames), 12, basis=str(basis), window=6)
     applied = es.apply(basis, frames)
-    np.testing.assert_allclose(table[applied.names], applied.weights, atol=0.01)
+    # A single shot takes the clouds' shape from the basis, and a run from itself.
+    assert (
+        abs(table[applied.names].to_numpy() - applied.weights) < es.open(basis).mode_table["noise"].to_numpy()
+    ).all()
     assert list(table["flag"].dropna().index) == [9]
     assert "At shot 9: atoms_9.tif" in watch.page().sections[0].panels[0].table.to_csv()
     assert es.open(tmp_path / "new" / "out").run.recipe["apply"] == {"basis": str(basis)}

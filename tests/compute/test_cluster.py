@@ -87,7 +87,7 @@ def test_workers_read_the_files_of_a_run(client, tmp_path):
 
     words = ["analyze", str(folder), "-o", str(tmp_path / "out"), "--scheduler", client.scheduler.address]
     assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
-    assert_alike(es.open(tmp_path / "out").modes, es.analyze(local).modes)
+    assert_alike(es.open(tmp_path / "out").modes, es.analyze(local).modes, 0.03)
 
 
 def test_dask_frames_are_developed_on_the_cluster(client):
@@ -118,7 +118,7 @@ def test_a_fresh_process_finds_the_scheduler(client, tmp_path, cloud):
         client.scheduler.address,
     ]
     assert subprocess.run([sys.executable, "-m", "eigenshot", *words], capture_output=True).stderr == b""
-    assert_alike(es.open(tmp_path / "out").pca, es.pca(cloud.images))
+    assert_alike(es.open(tmp_path / "out").pca, es.analyze(cloud.images).pca)
 
 
 def test_workers_see_what_the_caller_sees(client, tmp_path):

@@ -14,7 +14,9 @@ def exposed(density, probe=1000.0, dark=100.0):
 
 def test_the_formula_with_saturation_and_detuning():
     density = np.linspace(-0.2, 2, 24 * 30).reshape(24, 30)
-    shots = es.load(exposed(density), saturation_counts=500, alpha=1.5, detuning=3, linewidth=6)
+    shots = es.load(
+        exposed(density), saturation_counts=500, alpha=1.5, detuning=3, linewidth=6, defringe=False
+    )
     expected = 1.5 * 2 * density + 1000 * (1 - np.exp(-density)) / 500
     np.testing.assert_allclose(shots.images[0], expected, atol=1e-5)
     assert "own probe" in " ".join(shots.notes)

@@ -17,7 +17,7 @@ def test_any_weight_against_any_parameter_and_a_click_on_a_shot(browser_page, an
     page = browser_page
     page.emulate_media(color_scheme=scheme)
     draw_everything(page, analysis.save(tmp_path))
-    assert "follows coil" in page.inner_text(".findings")
+    assert "depends on coil" in page.inner_text(".findings")
 
     page.select_option("#across", label="=note <b>")
     page.locator("#scatter .xtick", has_text="<script>alert(1)</script>").wait_for()

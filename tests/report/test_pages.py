@@ -106,5 +106,5 @@ def test_a_mode_is_titled_as_in_its_sentence_and_new_shots_get_their_own_rms():
         for result in (saved, es.apply(saved, moved(0.3)))
     )
     assert before.title.endswith("shift, diagonally")
-    assert any("pixels diagonally" in finding.text for finding in page_of(saved).findings)
+    assert any("pixels rms diagonally" in finding.text for finding in page_of(saved).findings)
     assert after.text.startswith("These shots: 0.3") and after.text.endswith(f"The saved run: {before.text}")

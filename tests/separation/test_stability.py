@@ -3,11 +3,11 @@ import numpy as np
 import eigenshot as es
 
 
-def test_distinct_principal_components_are_stable_and_equal_ones_are_not():
+def test_sources_of_equal_variance_come_back_as_a_span_and_noise_does_not():
     rng = np.random.default_rng(0)
-    weights = np.linalg.qr(rng.standard_normal((100, 3)))[0] * [100, 30, 30]
-    data = weights @ np.linalg.qr(rng.standard_normal((500, 3)))[0].T + 0.05 * rng.standard_normal((100, 500))
-    assert list(es.stability(es.pca(data, 4)).stable) == [True, False, False, False]
+    weights = np.linalg.qr(rng.standard_normal((100, 4)))[0] * [100, 30, 30, 30]
+    data = weights @ np.linalg.qr(rng.standard_normal((500, 4)))[0].T + 0.05 * rng.standard_normal((100, 500))
+    assert list(es.stability(es.pca(data, 5)).stable) == [True, True, True, True, False]
 
 
 def test_gaussian_sources_are_unstable_beside_a_stable_one():

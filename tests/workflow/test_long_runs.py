@@ -5,12 +5,11 @@ import pytest
 import tifffile
 import zarr
 from astropy.io import fits
-from helpers import agreement, assert_alike, rms, traced_peak, write_shots
+from helpers import agreement, traced_peak, write_shots
 
 import eigenshot as es
 from eigenshot.compute.file_arrays import FileArray
 from eigenshot.compute.out_of_core import OutOfCore
-from eigenshot.imaging import fringes
 from eigenshot.reading.formats import contents, npy, read_file
 
 
@@ -87,7 +86,9 @@ def test_files_give_the_same_analysis_in_little_memory(tmp_path, folder, run):
 
 def test_finished_images_give_the_same_results_in_little_memory(run):
     stored = zarr.array(run.images, chunks=(30, 64, 128))
-    assert_alike(es.analyze(stored, memory="40MB").modes, es.analyze(run.images).modes, 0.03)
+    streamed, held = es.analyze(stored, memory="40MB"), es.analyze(run.images)
+    assert streamed.labels == held.labels
+    assert (abs(streamed.modes.weights - held.modes.weights).std(axis=0) < held.mode_table["noise"]).all()
     streamed, held = es.phase(stored, memory="40MB", fit="gaussian"), es.phase(run.images, fit="gaussian")
     np.testing.assert_allclose(streamed.fraction, held.fraction, atol=1e-4)
     np.testing.assert_allclose(streamed.peaks.counts, held.peaks.counts, rtol=1e-3)
@@ -106,34 +107,6 @@ def test_a_cloud_that_one_shot_of_many_has_is_in_the_mask(run):
     for shot, column in ((13, 8), (1001, 60), (1777, 115)):
         images[shot, 3:8, column : column + 5] += 0.8
     assert es.load(images).atom_mask[5, [10, 62, 117]].all()
-
-
-def test_the_probe_library_leaves_out_no_more_than_it_says(monkeypatch, run):
-    frames = run.frames()
-    whole = es.load(frames)
-    monkeypatch.setattr(fringes, "PROBES_AT_ONCE", 50)
-    merged = es.load(frames)
-    library = merged.run.reduction.library
-    weight, light = library.weight.ravel(), (frames["probe"] - frames["dark"].astype(float)).reshape(450, -1)
-    patterns = library.patterns.reshape(len(library.patterns), -1)
-    left = (light - (light * weight) @ patterns.T @ patterns) * np.sqrt(weight)
-    worst = np.linalg.norm(left, 2) / np.sqrt(450 * np.sum(1 / weight[weight > 0]))
-    assert (
-        library.left_out / 4 < worst <= library.left_out
-        and "leave out no fringe" in merged.notes[0] + merged.notes[1]
-    )
-    assert rms(merged.images - run.images) < 1.02 * rms(whole.images - run.images)
-
-
-def test_too_small_a_library_gets_a_caution(monkeypatch, run):
-    frames = {role: stack[:30].astype(float) for role, stack in run.frames().items()}
-    waves = np.sin(np.arange(30)[:, None, None] + np.arange(128) * (np.arange(30)[:, None, None] % 3 + 1) / 4)
-    lit = {
-        role: frames["dark"] + (frames[role] - frames["dark"]) * (1 + 0.2 * waves)
-        for role in ("atoms", "probe")
-    }
-    monkeypatch.setattr(fringes, "MOST_PATTERNS", 2)
-    assert any(note.startswith("Caution: only some of the probes") for note in es.load(frames | lit).notes)
 
 
 def test_a_file_that_is_lost_between_passes_is_named(tmp_path, run):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from eigenshot.cli import analyze, apply, calibrate, demo, inspect, phase, separate, watch
+from eigenshot.cli import analyze, apply, calibrate, compare, demo, inspect, phase, separate, watch
 from eigenshot.errors import EigenshotError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     phase.phase,
     calibrate.calibrate,
     apply.apply,
+    compare.compare,
     watch.watch,
     separate.separate,
 ):

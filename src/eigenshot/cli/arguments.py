@@ -3,6 +3,7 @@
 import inspect
 import tomllib
 from collections.abc import Callable, Container
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,6 +66,9 @@ def with_load_options(command: Callable[..., None], offered: Container[str] = EV
 
 def parsed(name: str, text: Any, kind: type) -> Any:
     """A list is typed with commas, and a table as in the recipe."""
+    if name == "detuning" and text is not None:  # a number or a name
+        with suppress(ValueError):
+            return float(text)
     if text is None or kind not in (dict, list):
         return text
     if kind is list:

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.compute.batches import Stream
 from eigenshot.compute.binning import bin_factor, binned
 from eigenshot.compute.blocks import even_slices
-from eigenshot.compute.resources import Resources
-from eigenshot.compute.robust import robust_std
 from eigenshot.compute.threads import each
 
-COARSE_PIXELS = 128**2  # screening and the atom mask need no finer view
+COARSE_PIXELS = 64**2  # screening needs no finer view
 
 
 @dataclass(frozen=True)
@@ -44,10 +41,6 @@ class Exposures:
     def select(self, shots: Array | slice) -> Exposures:
         return Exposures({role: stack[shots] for role, stack in self.frames.items()})
 
-    def stream(self) -> Stream[Exposures]:
-        size = sum(stack[0].nbytes for stack in self.frames.values())
-        return Stream(self.shape[0], size, (), self.select, Resources())
-
     def dark(self, role: str) -> Array | None:
         return self.frames.get(f"{role}_dark", self.frames.get("dark"))
 
@@ -56,11 +49,11 @@ class Exposures:
         shots, rows, columns = self.shape
         return even_slices(rows, shots * columns)
 
-    def light(self, role: str, band: slice = slice(None), shots: Array | slice = slice(None)) -> Array:
+    def light(self, role: str, rows: Array | slice = slice(None)) -> Array:
         """A frame minus its dark, as a new `(shots, pixels)` array."""
-        light = self.frames[role][shots, band].astype(np.float32)
+        light = self.frames[role][:, rows].astype(np.float32)
         if (dark := self.dark(role)) is not None:
-            light -= dark[shots, band]
+            light -= dark[:, rows]
         return light.reshape(len(light), -1)
 
     def coarse(self) -> Exposures:
@@ -76,13 +69,3 @@ class Exposures:
                 return np.concatenate(each(lambda piece: binned(stack[piece], factor), pieces))
 
         return Exposures({role: shrunk(stack) for role, stack in self.frames.items()})
-
-    def dark_noise(self) -> float:
-        """The noise of a dark-subtracted pixel without light. 0 if there is no dark frame."""
-        dark = self.dark("probe")
-        if dark is None:
-            return 0.0
-        step = max(1, self.shape[1] // 64)
-        first, last = (dark[shot, ::step].astype(np.float32) for shot in (0, -1))
-        difference = first - last if (first != last).any() else np.diff(first)
-        return robust_std(difference[np.isfinite(difference)])

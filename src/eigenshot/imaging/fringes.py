@@ -1,137 +1,150 @@
-"""Fringe removal: rebuild each shot's probe as the mix of all probes that fits where no atoms are."""
+"""Fringe removal: rebuild each shot's probe as the combination of the run's probes that fits where it has no atoms."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from eigenshot.arrays import Array
-from eigenshot.compute.batches import Stream
+from eigenshot.compute.batches import accumulate
 from eigenshot.compute.blocks import even_slices
-from eigenshot.compute.threads import each, total
-from eigenshot.imaging.exposure import Exposures
-from eigenshot.separation.linalg import eigh_descending
+from eigenshot.compute.inputs import blocks_of
+from eigenshot.compute.threads import each, workers
+from eigenshot.imaging.camera import Camera
+from eigenshot.imaging.grid import Grid
+from eigenshot.imaging.masks import Masks
+from eigenshot.separation.linalg import ridge_solve
+from eigenshot.separation.pca.rank import numerical_rank
+from eigenshot.separation.pca.svd import truncated_svd
 
-MOST_PATTERNS = 200  # further mixes of probe frames hold only shot noise
-PIXELS_A_PATTERN = 20  # atom-free pixels that it takes to fit one
-PROBES_AT_ONCE = 600  # the cost for each grows with their number
+MOST_PATTERNS = 48  # an etalon takes two, and the cost of the fit grows as their square
+MOST_STRAY = 0.02  # of the beam's peak. A larger constant would take the wings of a wide cloud for light
+PIXELS_A_PATTERN = 100  # lit ones, so that the fit adds about 1% to the noise
 
 
-@dataclass
-class Strongest:
-    """The strongest mixes of some probes. Those of two batches add up to those of both, so the cost is linear.
+class ProbeFit(NamedTuple):
+    """Each shot's coefficients, `(shots, k)`, and the variance that they add to the mean density under its atoms."""
 
-    This is the incremental HAPOD of Himpe, Leibner and Rave (2018).
-
-    Attributes:
-        patterns: `(k, rows, columns)`, orthogonal under `weight`, with the squared lengths `energies`.
-        lost: A bound on the energy of any one pattern that was left out: the sum of each step's strongest.
-    """
-
-    patterns: Array
-    energies: Array
-    lost: float
-    weight: Array
-    most: int
-
-    @classmethod
-    def of(
-        cls,
-        light: Callable[[slice], Array],
-        count: int,
-        weight: Array,
-        most: int,
-        buffer: Array | None = None,
-    ) -> Strongest:
-        """Of `count` images, of which `light` gives a copy of some rows. They may lie in `buffer`."""
-        bands = even_slices(len(weight), count * weight.shape[1])
-
-        def gram(band: slice) -> Array:
-            # Double precision, because the probes differ by little beside what they share.
-            scaled = light(band) * np.sqrt(weight[band].ravel(), dtype=float)
-            return np.asarray(scaled @ scaled.T)
-
-        energies, mixes = eigh_descending(total(gram, bands))
-        kept = min(int(np.sum(energies > 1e-9 * energies[0])), most)
-        reuse = buffer is not None and len(buffer) == kept
-        patterns = buffer if buffer is not None and reuse else np.empty((kept, *weight.shape), np.float32)
-        filters = np.ascontiguousarray(mixes[:, :kept].T)
-
-        def mix(band: slice) -> None:
-            patterns[:, band] = (filters @ light(band)).reshape(kept, -1, weight.shape[1])
-
-        each(mix, bands)
-        return cls(patterns, energies[:kept], float(energies[kept]) if count > most else 0.0, weight, most)
-
-    def __iadd__(self, other: Strongest) -> Strongest:
-        def light(band: slice) -> Array:
-            both = np.concatenate([self.patterns[:, band], other.patterns[:, band]])
-            return both.reshape(len(both), -1)
-
-        merged = Strongest.of(
-            light, len(self.patterns) + len(other.patterns), self.weight, self.most, self.patterns
-        )
-        merged.lost += self.lost + other.lost
-        return merged
+    coefficients: Array
+    variance: Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ProbeLibrary:
-    """Mixes of the run's probe frames, orthonormal under `weight`.
+    """The mean probe, a constant, and the principal components of the probes, in counts.
+
+    The constant stands for stray light and for the camera's offset, which may differ between the exposures.
 
     Attributes:
         patterns: `(k, rows, columns)`.
-        weight: Each pixel's weight in the fit: 1 / shot-noise variance, and 0 on atoms or without light.
-        dimness: The atom-free area's usual light over each pixel's, kept within the range in that area.
-        left_out: A bound on the rms optical density of any one fringe of the probes that the patterns lack.
+        weight: Each pixel's weight in a fit: the inverse of its variance, and 0 without light.
+        probes: How many probe frames the patterns come from.
+        mean_noise: The noise variance of a pixel of the first pattern, times its weight.
     """
 
     patterns: Array
     weight: Array
-    dimness: Array
-    left_out: float = 0.0
+    probes: int
+    mean_noise: float = 0.0
 
     @classmethod
-    def of(cls, frames: Stream[Exposures], used: Array, beam: Array, free: Array) -> ProbeLibrary:
-        """From the probes of the used shots, whose mean is `beam`, in one pass."""
-        weight = np.divide(1, beam, out=np.zeros_like(beam), where=free)
-        most = min(MOST_PATTERNS, int(used.sum()), int(free.sum()) // PIXELS_A_PATTERN)
-        most = max(1, frames.resources.how_many(most, 4 * beam.size, 1 / 3))
+    def of(cls, probes: Array, camera: Camera, lit: Array) -> ProbeLibrary:
+        """Build it from dark-subtracted probe frames, which are overwritten."""
+        scale = lit / camera.noise
+        flat, profile = probes.reshape(len(probes), -1), (camera.beam * scale**2).ravel()
+        powers = np.maximum(flat @ profile / (camera.beam.ravel() @ profile), 1e-3)
+        each(
+            lambda shot: np.multiply(probes[shot], scale / powers[shot], out=probes[shot]), range(len(probes))
+        )
+        count = min(MOST_PATTERNS, len(probes), int(lit.sum()) // PIXELS_A_PATTERN) - 1
+        mean, components = flat.mean(axis=0), flat[:0]
+        if count > 0 and (flat[0] != flat[1:]).any():
+            svd = truncated_svd(blocks_of(probes), count, passes=2)
+            # What lies this far below the mean is the rounding of equal probes.
+            count = min(count, numerical_rank(np.r_[mean @ mean, svd.variances], 1e-11) - 1)
+            components = svd.factors(count)[0] if count else components
+        patterns = np.empty((2 + len(components), *lit.shape), np.float32)
+        patterns[0] = np.where(lit, mean.reshape(lit.shape) * camera.noise, camera.beam) / np.linalg.norm(
+            mean
+        )
+        patterns[1] = 1 / np.linalg.norm(scale)
+        np.multiply(
+            components.reshape(-1, *lit.shape), camera.noise * lit, out=patterns[2:], casting="unsafe"
+        )
+        # Weights from the mean itself make the fit of the power a ratio of sums, which its noise does not bias.
+        variance = camera.gain * (patterns[0] * np.linalg.norm(mean)).clip(0) + camera.floor**2
+        count = len(probes) if len(components) else 1
+        return cls(patterns, (lit / variance).astype(np.float32), count, 1 / (count * float(mean @ mean)))
 
-        def kernel(exposures: Exposures, rows: slice) -> Strongest:
-            shots = slice(None) if used[rows].all() else used[rows]
-            light = partial(exposures.light, "probe", shots=shots)
-            return Strongest.of(light, int(used[rows].sum()), weight, most)
+    def fit(self, light: Array, masks: Masks, grid: Grid, beam: Array) -> ProbeFit:
+        """Fit each shot's atoms frame on its own empty cells."""
+        count, (rows, columns), cell = len(self.patterns), grid.shape, grid.cell
+        shots_empty = masks.empty.sum(axis=0)
+        varying, steady = (
+            (shots_empty > 0) & (shots_empty < len(light)),
+            grid.enlarged(shots_empty == len(light)),
+        )
 
-        batches = frames.with_footprint(4 * beam.size).batches(PROBES_AT_ONCE, 1 / 3)
-        found = frames.sweep(kernel, [rows for rows in batches if used[rows].any()])
-        patterns = np.require(found.patterns, requirements="W")  # not so if it came from a cluster
-        patterns /= np.sqrt(found.energies).astype(np.float32)[:, None, None]
-        light = beam[free]
-        left_out = float(np.sqrt(found.lost / used.sum() / light.sum()))
-        return cls(patterns, weight, light.mean() / beam.clip(light.min(), light.max()), left_out)
-
-    def fit(self, exposures: Exposures) -> Array:
-        """How much of each pattern each shot's atoms frame holds, `(shots, k)`."""
-
-        def overlap(band: slice) -> Array:
-            return np.asarray(
-                (exposures.light("atoms", band) * self.weight[band].ravel()) @ self._band(band).T
+        def kernel(cells: slice) -> NormalEquations:
+            band = slice(cell * cells.start, cell * cells.stop), slice(cell * columns)
+            root = np.sqrt(self.weight[band])
+            patterns, weighted = self.patterns[:, *band] * root, light[:, *band] * root
+            by_cell = weighted.reshape(len(light), -1, cell, cell * columns)
+            by_cell *= masks.empty[:, cells, None].repeat(cell, axis=-1)
+            overlaps = weighted.reshape(len(light), -1) @ patterns.reshape(count, -1).T
+            # The products are summed once for the cells that all shots share, and cell by cell for the others.
+            tiles = patterns.reshape(count, -1, cell, columns, cell).transpose(1, 3, 0, 2, 4)[varying[cells]]
+            tiles = tiles.reshape(len(tiles), count, cell**2)
+            products = (tiles @ tiles.swapaxes(1, 2)).reshape(len(tiles), count**2)
+            gram = masks.empty[:, cells][:, varying[cells]].astype(np.float32) @ products
+            patterns *= steady[band]
+            shared = patterns.reshape(count, -1) @ patterns.reshape(count, -1).T
+            return NormalEquations(
+                gram.reshape(-1, count, count) + shared.astype(float), overlaps.astype(float)
             )
 
-        return np.asarray(total(overlap, exposures.bands()), np.float32)
+        bands = even_slices(rows, cell**2 * columns * max(count, len(light)))
+        gram, overlaps = reduce(
+            accumulate,
+            each(
+                lambda some: reduce(accumulate, map(kernel, some)),
+                [bands[start :: workers()] for start in range(min(workers(), len(bands)))],
+            ),
+        )
+        # The mean's own noise would pass a part of its share to the constant, so it is taken out of the equations.
+        structure = gram[:, 0, 0] - gram[:, 0, 1] ** 2 / (gram[:, 1, 1] + 1e-300)
+        pixels = np.sum(masks.empty * grid.means(self.weight > 0), axis=(1, 2)) * cell**2
+        gram[:, 0, 0] -= np.minimum(self.mean_noise * pixels, structure / 2)
+        area = masks.atoms.reshape(len(light), -1).astype(np.float32)
+        under_atoms = (
+            area @ self.relative(grid, beam).reshape(count, -1).T / area.sum(axis=1, keepdims=True).clip(1)
+        )
+        constant = np.broadcast_to(np.eye(count)[1], overlaps.shape)
+        best, leverage, with_constant = ridge_solve(
+            gram, np.stack([overlaps, under_atoms, constant], axis=2)
+        ).T
+        most = MOST_STRAY * beam.max() / self.patterns[1].max()
+        best -= with_constant * (best[1] - best[1].clip(-most, most)) / with_constant[1]
+        return ProbeFit(best.T.astype(np.float32), np.vecdot(leverage.T, under_atoms))
 
-    def rebuild(self, amounts: Array, band: slice) -> Array:
-        """Those rows of every shot's probe, `(shots, pixels)`."""
-        return np.asarray(amounts @ self._band(band))
+    def relative(self, grid: Grid, beam: Array) -> Array:
+        """Average the patterns over cells, relative to the `beam` in each."""
+        if grid not in self._coarse:
+            self._coarse[grid] = np.array(each(grid.means, list(self.patterns)))
+        return np.asarray(self._coarse[grid] / beam)
 
-    def noise_shapes(self, band: slice) -> Array:
-        """How the relative variance of fringes, shot noise and read noise depends on the light, `(3, pixels)`."""
-        dimness = self.dimness[band].ravel()
-        return np.stack([np.ones_like(dimness), dimness, dimness**2])
+    @cached_property
+    def _coarse(self) -> dict[Grid, Array]:
+        return {}
 
-    def _band(self, band: slice) -> Array:
-        return self.patterns[:, band].reshape(len(self.patterns), -1)
+    def rebuild(self, coefficients: Array, band: slice) -> Array:
+        """Rebuild some rows of every shot's probe."""
+        return np.tensordot(coefficients, self.patterns[:, band], 1)
+
+
+class NormalEquations(NamedTuple):
+    gram: Array
+    overlaps: Array

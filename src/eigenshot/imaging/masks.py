@@ -1,89 +1,204 @@
-"""Where there is light, and where there are atoms."""
+"""Where each shot has atoms, by a test on cells at three scales, and where it is empty."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.compute.robust import robust_std
+from eigenshot.compute.robust import clipped_variance
+from eigenshot.imaging.filling import Dome, is_smooth
+from eigenshot.imaging.grid import gaussian_matrix, smoothed
+from eigenshot.imaging.span import Span
 
-LEAST_SIGNAL_TO_NOISE = 4.0  # of a lit pixel, against the dark noise
-LEAST_BRIGHTNESS = 0.01  # of a lit pixel, against the beam's peak
-SURE, FAINT = 5.5, 1.5  # standard deviations: a cloud has a part above the first and ends at the second
+SCALES = (0.6, 1.8, 4.5)  # cells: the Gaussian widths at which atoms are sought
+SURE = 5.0  # standard deviations at a cloud's peak: noise gives one in under 1% of frames of 64² cells
+SWING = 1.5  # times the deepest dip that a peak must reach too, since fringes swing both ways and atoms don't
+BRIGHTNESSES = 5  # classes of cells by their light, in each of which the noise is measured
+FAINT = 2.7  # standard deviations at which a cloud ends
+NEGLIGIBLE = 3e-4  # of the peak, a Gaussian's height at 4 σ: wings below it are not followed
+WINGS = (
+    0.3  # of a cloud's radius, the margin for atoms below the noise. It takes a Gaussian from 3 σ to 3.9 σ
+)
+LEAST_EMPTY = 0.04  # of the weight: on less, the background is a poor guess at the rest
 SMEAR = 0.08  # optical density, along half of a row
-NEGLIGIBLE = 2e-3  # of the peak: wings below it are not followed, however low the noise
 
 
-def lit_pixels(beam: Array, dark_noise: float) -> Array:
-    """Pixels where the mean probe is bright enough for the logarithm to mean something."""
-    peak = np.quantile(beam[::2, ::2], 0.999)
-    return np.asarray(beam > max(LEAST_SIGNAL_TO_NOISE * dark_noise, LEAST_BRIGHTNESS * peak, 0))
+class Masks(NamedTuple):
+    """Cells, `(shots, rows, columns)`. A shot that has too few empty cells to fit its background on has none."""
+
+    atoms: Array
+    empty: Array
 
 
-def find_atoms(density: Array, weight: Array, known: Array | None = None) -> Array:
-    """The pixels that hold atoms in any shot, out to the faint wings.
+@dataclass(frozen=True, eq=False)
+class AtomFinder:
+    """A test for atoms on a background that is a linear combination of known patterns.
 
-    Args:
-        density: Coarse images, `(shots, rows, columns)`.
-        weight: Each pixel's inverse noise, up to a factor. 0 where there is no light.
-        known: The mask of an earlier round, which is kept out of the noise estimates.
+    Attributes:
+        variance: That of each cell, up to a factor that the test measures itself. Infinite without light.
+        patterns: `(k, rows, columns)`: the probe's fringes, or just a constant.
+        floors: The least noise that is assumed at each of `SCALES`, since one shot shows its own only roughly.
     """
-    lit = weight > 0
-    free = lit & ~known if known is not None and (lit & ~known).sum() > 0.05 * lit.sum() else lit
-    offsets = np.median(density[:, free][:, :: max(1, free.sum() // 2000)], axis=1)
-    scaled = (density - offsets[:, None, None]) * weight
-    mean = ndimage.gaussian_filter(scaled.mean(axis=0), 1)
-    height = np.ptp(mean[lit])
-    excess = _excess(mean, free, NEGLIGIBLE * height, max(4 * _scatter(scaled, lit), 0.01 * height))
-    found = ndimage.binary_propagation(excess > SURE, mask=excess > FAINT)
-    # A wider blur shows fainter wings. Bright parts are capped first, or they would be smeared out.
-    excess = _excess(ndimage.gaussian_filter(excess.clip(max=SURE), 3), free, 0.2, 1)
-    found |= ndimage.binary_propagation(found | (excess > 2 * SURE), mask=excess > FAINT)
-    if len(density) > 1:  # a cloud that only one shot has in that place
-        highest = ndimage.uniform_filter(scaled, (1, 3, 3)).max(axis=0)
-        excess = _excess(highest, free, NEGLIGIBLE * np.ptp(highest[lit]), np.inf)
-        found |= ndimage.binary_propagation(excess > 2 * SURE, mask=excess > 2 * FAINT)
-    if not found.any() or found.all():
-        return np.asarray(found)
-    # Wings go on below the noise, for a distance that grows with the cloud's thickness.
-    depth = ndimage.distance_transform_edt(found).max()
-    return np.asarray(ndimage.distance_transform_edt(~found) <= 2 + 0.15 * depth)
+
+    variance: Array
+    patterns: Array
+    floors: tuple[float, ...] = (1.0,) * len(SCALES)
+
+    @cached_property
+    def background(self) -> Span:
+        return Span(self.patterns)
+
+    @cached_property
+    def _dome(self) -> Dome:
+        return Dome(self.background, self.variance)
+
+    def _clipped(self, signal: Array, allowed: Array) -> Array:
+        """Find the cells that are roughly empty, by clipping the high side until the fit is off the clouds."""
+        empty = np.broadcast_to(allowed, signal.shape)
+        # A large cloud pulls the first fit up, so the second is on the lower half, unless that would be fringes' troughs.
+        for reach in (FAINT * (len(self.patterns) == 1), FAINT, FAINT):
+            scores = self.background.residuals(signal, empty / self.variance) / np.sqrt(self.variance)
+            middle, width = _lower_half(scores, empty)
+            empty = allowed & (scores <= middle + reach * width)
+        return empty
+
+    def calibrated(self, signal: Array) -> AtomFinder:
+        """Measure the noise on some shots: how it depends on the light, and then on the scale."""
+        finder = self._by_brightness(signal)
+        empty = finder.find(signal, np.zeros(signal.shape[1:], bool)).empty
+        weight = empty / finder.variance
+        left = finder.background.residuals(signal, weight)
+        widths = [
+            _lower_half(_scores(left * empty, 1 / finder.variance, scale), empty)[1] for scale in SCALES
+        ]
+        return replace(finder, floors=tuple(max(1.0, float(np.median(each))) for each in widths))
+
+    def _by_brightness(self, signal: Array) -> AtomFinder:
+        """Raise the variance to what the cells of each brightness show. Fringes add to the bright, stray light to the dim."""
+        lit = np.isfinite(self.variance)
+        if lit.sum() < 100 * BRIGHTNESSES:
+            return self
+        empty = self._clipped(signal, lit)
+        scores = self.background.residuals(signal, empty / self.variance) / np.sqrt(self.variance) * empty
+        # Smoothed, since that is how they are tested. Cells that were clipped show the clouds and not the noise.
+        scores = smoothed(scores, SCALES[0]) / np.sqrt(smoothed(lit.astype(np.float32), SCALES[0], 2) + 1e-9)
+        dimness = np.log(self.variance[lit])
+        classes = np.array_split(np.argsort(dimness, kind="stable"), BRIGHTNESSES)
+        seen = [clipped_variance(scores[:, lit][:, some][empty[:, lit][:, some]]) for some in classes]
+        variance = self.variance.copy()
+        if np.ptp(dimness) > 1:
+            variance[lit] *= np.exp(
+                np.interp(dimness, [dimness[some].mean() for some in classes], np.log(np.maximum(seen, 1)))
+            )
+        return replace(self, variance=variance)
+
+    def find(self, signal: Array, always: Array) -> Masks:
+        """Find the atoms in images in which they are positive. They are taken to be in `always` too."""
+        lit, weight = np.isfinite(self.variance), 1 / self.variance
+        allowed = lit & ~always if self._enough(lit & ~always) else lit
+        empty, found = self._clipped(signal, allowed), np.zeros(signal.shape, bool)
+        for _ in range(6):  # each fit on less of the wings shows more of them
+            left, before = self.background.residuals(signal, weight * empty), found
+            found = self.footprints(left, empty)
+            atoms = _with_wings(found) | always
+            wide = self._enough(lit & ~atoms)[:, None, None]
+            empty = np.where(wide, lit & ~atoms, allowed & ~found)
+            empty = np.where(self._enough(empty, 1 / 8)[:, None, None], empty, allowed & (left <= 0))
+            if np.all(np.sum(found & ~before, axis=(1, 2)) < 0.15 * np.sum(empty, axis=(1, 2))) and (
+                _ or found.mean() < 0.05
+            ):
+                break
+        filled = self._dome.fills(signal, empty)
+        if (blank := ~found.any(axis=(1, 2))).any():
+            filled[blank] |= is_smooth(left[blank] * lit, SCALES[-1])
+        usable = self._enough(allowed & ~found) & ~filled
+        return Masks(atoms | (lit & filled[:, None, None]), empty & usable[:, None, None])
+
+    def common(self, signal: Array) -> Array:
+        """Find the cells where most of these shots have atoms, and those where only their mean shows any."""
+        masks = self.find(signal, np.zeros(signal.shape[1:], bool))
+        left = self.background.residuals(signal, masks.empty / self.variance) * masks.empty
+        usual, shots = masks.atoms.mean(axis=0) > 0.5, masks.empty.sum(axis=0, dtype=np.float32)
+        if not shots.any():
+            return np.asarray(usual)
+        faint = self.footprints(
+            (left.sum(axis=0) / shots.clip(1))[None], (shots > 0)[None], usual[None], shots
+        )
+        return np.asarray(usual | _with_wings(faint & ~usual)[0])
+
+    def _enough(self, empty: Array, share: float = 1) -> Array:
+        weight = 1 / np.sqrt(self.variance)
+        return np.asarray(np.sum(empty * weight, axis=(-2, -1)) > share * LEAST_EMPTY * weight.sum())
+
+    def footprints(
+        self, left: Array, empty: Array, known: Array | bool = False, shots: Array | float = 1.0
+    ) -> Array:
+        """Find the cells that stand above the noise and are joined to a sure peak or to `known` ones, in means of so many `shots`."""
+        lit, found = np.isfinite(self.variance), np.zeros(left.shape, bool) | known
+        weight = (shots / self.variance).astype(np.float32)
+        left = left - NEGLIGIBLE * np.max(
+            left * (weight > np.median(weight[lit]) / 10), axis=(1, 2), keepdims=True
+        )
+        for scale, floor in zip(SCALES, self.floors, strict=True):
+            scores = _scores(left * ~found, weight, scale)
+            clear = empty & ~found
+            middle, width = _lower_half(scores, clear)
+            scores = (scores - middle.clip(max=0)) / np.maximum(width, floor)
+            deepest = -np.min(scores * clear, axis=(1, 2), keepdims=True)
+            found = (
+                _joined(found | (scores > FAINT), found | (scores > np.maximum(SURE, SWING * deepest))) & lit
+            )
+        return found
 
 
-def _scatter(images: Array, lit: Array) -> float:
-    """The noise of the smoothed mean, from the difference of two halves of the shots."""
-    if len(images) < 2:
-        return np.inf
-    difference = images[::2].mean(axis=0) - images[1::2].mean(axis=0)
-    return robust_std(ndimage.gaussian_filter(difference, 1)[lit]) / 2
+def _scores(left: Array, weight: Array, scale: float) -> Array:
+    """Smooth residuals, and divide them by the noise that independent cells would then have."""
+    variance = smoothed(weight, scale, 2) + 1e-9 * weight.max() + 1e-30
+    return np.asarray(smoothed(left * weight, scale) / np.sqrt(variance))
 
 
-def _excess(view: Array, free: Array, least_noise: float, most_noise: float) -> Array:
-    """Height above the background in units of its noise, both found by clipping the high side.
-
-    Without `most_noise`, the slopes of a cloud that fills the frame would pass for noise.
-    """
-    values = view[free]
-    for _ in range(30):
-        level, noise = np.median(values), max(min(robust_std(values), most_noise), least_noise, 1e-30)
-        kept = values <= level + 2.5 * noise
-        if kept.mean() > 0.98:
-            break
-        values = values[kept]
-    return np.asarray((view - level) / noise)
+def _lower_half(scores: Array, among: Array) -> tuple[Array, Array]:
+    """Measure the median of each image's marked cells, and their standard deviation below it, where no atoms are."""
+    step = scores[0].size // 701 + 1
+    marked = among.reshape(len(scores), -1)[:, ::step]
+    ordered = np.sort(np.where(marked, scores.reshape(len(scores), -1)[:, ::step], np.inf), axis=1)
+    ordered[:, 0] = np.where(marked.any(axis=1), ordered[:, 0], 0)
+    low, middle = np.take_along_axis(
+        ordered, (marked.sum(axis=1)[:, None] * [0.1, 0.5]).astype(int), axis=1
+    ).T
+    return middle[:, None, None], (middle - low)[:, None, None] / 1.28 + 1e-30
 
 
-def enlarged(mask: Array, shape: tuple[int, ...]) -> Array:
-    """A coarse mask at the frame's own resolution."""
-    factor = min(full // small for full, small in zip(shape, mask.shape, strict=True))
-    rows, columns = (
-        np.minimum(np.arange(full) // factor, small - 1)
-        for full, small in zip(shape, mask.shape, strict=True)
-    )
-    return np.asarray(mask[np.ix_(rows, columns)])
+def _joined(area: Array, seeds: Array) -> Array:
+    """Keep the connected parts of each image's area that hold a seed."""
+    within_images = np.zeros((3, 3, 3), bool)
+    within_images[1] = ndimage.generate_binary_structure(2, 1)
+    labels, count = ndimage.label(area, within_images)
+    kept = np.zeros(count + 1, bool)
+    kept[labels[seeds & area]] = True
+    return np.asarray(kept[labels])
+
+
+def _with_wings(found: Array) -> Array:
+    """Widen each shot's clouds along each axis by a cell, and by a share of their mean chord along it."""
+    area, blurred = found.sum(axis=(1, 2)), found.astype(np.float32)
+    for _ in range(2):
+        blurred = blurred.swapaxes(1, 2)
+        found = found.swapaxes(1, 2)
+        chords = area / np.maximum(
+            np.sum(found[..., 1:] > found[..., :-1], axis=(1, 2)) + found[..., 0].sum(axis=1), 1
+        )
+        blurred = blurred @ gaussian_matrix(found.shape[-1], (0.6 + WINGS * chords * 2 / np.pi) / 1.5)
+    return np.asarray(found | (blurred > 0.05))
 
 
 def smeared_edges(density: Array, lit: Array) -> Array:
-    """Narrow strips along the frame's edge in which the two exposures always differ, as after a frame transfer."""
+    """Find narrow strips along the frame's edge in which the two exposures always differ, as after a frame transfer."""
     smeared = np.zeros_like(lit)
     for turns in range(4):
         lines, kept = np.rot90(density, turns), np.rot90(lit, turns)

@@ -1,155 +1,266 @@
-"""From raw frames to finished images, with the masks and probes that were found on the way."""
+"""Reduce frames to optical densities: repair them, find each shot's atoms, and fit its probe where it has none."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.compute.batches import Stream
-from eigenshot.compute.binning import binned
-from eigenshot.compute.file_arrays import Rows
-from eigenshot.compute.threads import each
-from eigenshot.errors import EigenshotError
-from eigenshot.imaging.density import optical_density
+from eigenshot.compute.blocks import BLOCK_SIZE, even_slices
+from eigenshot.compute.threads import each, total
+from eigenshot.imaging.background import Backgrounds, EmptyArea, examine
+from eigenshot.imaging.camera import Camera
+from eigenshot.imaging.defects import clipped_pixels, remove_hits_in_shadow
+from eigenshot.imaging.density import optical_density, unbias
 from eigenshot.imaging.exposure import Exposures
-from eigenshot.imaging.fringes import PIXELS_A_PATTERN, ProbeLibrary
-from eigenshot.imaging.masks import enlarged, find_atoms, lit_pixels, smeared_edges
+from eigenshot.imaging.fringes import ProbeLibrary
+from eigenshot.imaging.grid import Grid
+from eigenshot.imaging.masks import AtomFinder, Masks
+from eigenshot.imaging.noise import NoiseModel
 from eigenshot.imaging.optics import Optics
-from eigenshot.progress import announce
 
-FAINT_FRINGE = 0.02  # rms optical density
-LEAST_FREE_AREA = 0.1  # of the lit area: on less, a rebuilt probe is a poor guess at the rest
+COARSE_PATTERNS = 16  # of the library, in the search for atoms: the others average out over a cell
+CELLS_A_PATTERN = 100
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class Reduced(NamedTuple):
+    images: Array
+    backgrounds: Backgrounds
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Reduction:
     """All that it takes to turn more frames into images in the same way, at the camera's resolution.
 
     Attributes:
-        lit: Pixels with light.
-        atoms: Pixels with atoms in any shot.
-        floor: The counts that an opaque pixel is raised to.
+        lit: The pixels with light.
+        atoms: The pixels that are taken to have atoms in every shot.
+        search: Whether each shot is searched for more. Not so if the user drew the mask.
         library: The probes for fringe removal, or None where each shot's own probe is used.
+        flicker: The rms of ln(atoms frame's power / probe frame's), for shots whose power can't be matched.
+        camera: None for finished images. Like the next two, it is measured anew on each run.
+        finder: The test for atoms, or None without `search`.
+        noise: A model that has the right shape. Each shot's empty area tells its size.
     """
 
     lit: Array
     atoms: Array
     optics: Optics
-    floor: float = 1.0
+    binning: int = 1
+    search: bool = True
     library: ProbeLibrary | None = None
+    flicker: float = 0.0
+    camera: Camera | None = field(default=None, metadata={"saved": False})
+    finder: AtomFinder | None = field(default=None, metadata={"saved": False})
+    noise: NoiseModel | None = field(default=None, metadata={"saved": False})
 
     @property
     def nbytes(self) -> int:
         return self.library.patterns.nbytes if self.library else 0
 
-    @property
-    def cautions(self) -> list[str]:
-        lossy = self.library is not None and self.library.left_out >= FAINT_FRINGE
-        return ["only some of the probes' fringes could be kept: raise memory, or split the run."] * lossy
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid.of(self.lit.shape, self.binning)
 
-    def develop(self, exposures: Exposures) -> tuple[Array, Array | None]:
-        """The images, and for absorption images each shot's count of opaque pixels."""
-        if not exposures.absorption:
-            return exposures.light("atoms").reshape(exposures.shape), None
-        return optical_density(exposures, self.lit, self.optics, self.floor, self.library)
+    @cached_property
+    def variance(self) -> Array:
+        """The modelled variance of each pixel without atoms. It is infinite without light."""
+        assert self.noise
+        return np.where(self.lit, self.noise.variance(0.0), np.float32(np.inf))
 
+    @cached_property
+    def cell_variance(self) -> Array:
+        """The same for the mean of a cell, of which over half must be lit."""
+        share = self.grid.means(self.lit)
+        summed = self.grid.means(np.where(self.lit, self.variance, 0)) / self.grid.cell**2
+        return np.where(share > 0.5, summed / share.clip(0.5) ** 2, np.float32(np.inf))
 
-def prepare(
-    frames: Stream[Exposures],
-    shape: tuple[int, ...],
-    used: Array,
-    examples: Array,
-    coarse: Exposures,
-    optics: Optics,
-    *,
-    defringe: bool,
-    atom_mask: Array | None,
-) -> tuple[Reduction, list[str]]:
-    """Find the masks from the examples, whose frames `coarse` has, and the probe library from all used shots.
+    @cached_property
+    def _cell_beam(self) -> Array:
+        assert self.camera
+        return np.maximum(self.grid.means(self.camera.beam), self.camera.floor)
 
-    Also returns what was done, in words.
-    """
-    if not coarse.absorption:
-        if atom_mask is None:
-            images = coarse.light("atoms").reshape(coarse.shape)
-            everywhere = np.ones(images.shape[1:], np.float32)
-            atom_mask = enlarged(find_atoms(images, everywhere, find_atoms(images, everywhere)), shape)
-        return Reduction(np.ones(shape, bool), atom_mask, optics), []
+    def plain_finder(self) -> AtomFinder:
+        """Make the test for atoms, with only the camera's noise in it."""
+        patterns, variance = np.ones((1, *self.grid.shape), np.float32), self.cell_variance
+        if self.camera:
+            variance = np.where(
+                np.isfinite(variance),
+                (self.grid.means(self.camera.noise**2) / self.grid.cell**2) / self._cell_beam**2,
+                np.inf,
+            )
+        if self.library:
+            count = np.clip(np.isfinite(variance).sum() // CELLS_A_PATTERN, 2, COARSE_PATTERNS)
+            # Without the constant: over a beam's profile it looks like a wide cloud.
+            patterns = np.delete(self.library.relative(self.grid, self._cell_beam)[:count], 1, axis=0)
+        return AtomFinder(variance.astype(np.float32), patterns)
 
-    announce("Finding the atoms")
-    beam, ends = frames.sweep(_beam_and_ends, frames.batches_with(examples))
-    beam, few = beam / len(examples), Exposures.joined([ends[0], ends[-1]])
-    dark_noise = few.dark_noise()
-    lit = lit_pixels(beam, dark_noise)
-    if not lit.any():
-        raise EigenshotError("the probe frames have no light above the dark frames: check the frames option")
-    # One count, unless the frames are floats in some smaller unit.
-    floor = 1.0 if few.frames["atoms"].dtype.kind in "iu" else min(1.0, float(beam.max()) / 1000)
-    plain = optical_density(coarse, rough := _coarse_mask(lit, coarse), Optics(), floor)[0]
-    if rough.any():
-        lit &= ~enlarged(smeared_edges(plain.mean(axis=0), rough), shape)
-    if atom_mask is None:
-        atom_mask = enlarged(_atoms_in(coarse, plain, lit, floor, dark_noise), shape)
-    free, library = lit & ~atom_mask, None
-    if not defringe:
-        notes = ["Each shot's own probe was used, as fringe removal is off."]
-    elif used.sum() == 1:
-        notes = ["The shot's own probe was used, as fringe removal takes more than one shot."]
-    elif not _room_to_fit(free, lit):
-        notes = ["Each shot's own probe was used, as there is no atom-free area to remove fringes by."]
-    else:
-        announce("Removing fringes")
-        del plain
-        library = ProbeLibrary.of(frames, used, beam, free)
-        notes = _library_notes(library, int(used.sum()), free.sum() / lit.sum())
-    return Reduction(lit, atom_mask, optics, floor, library), notes
+    def absorption(self, exposures: Exposures, light: Array) -> Array:
+        """Average over cells an image in which atoms are positive, and the background is linear in the patterns."""
+        cells = self.grid.means(light)
+        if self.camera is None:
+            return cells / self._lit_share
+        if self.library:
+            return -cells / self._cell_beam
+        return -cells / np.maximum(self.grid.means(self.camera.light(exposures, "probe")), self.camera.floor)
 
+    @cached_property
+    def _lit_share(self) -> Array:
+        return self.grid.means(self.lit).clip(0.5)
 
-def _library_notes(library: ProbeLibrary, probes: int, free: float) -> list[str]:
-    fitted = f"Fringes were removed with {probes} probes, fitted on the {free:.0%} of the lit area that has no atoms."
-    kept = f"{len(library.patterns)} combinations of the probes leave out no fringe above {library.left_out:.2g} rms."
-    return [fitted, kept] if library.left_out else [fitted]
+    @cached_property
+    def _always(self) -> Array:
+        return self.grid.means(self.atoms) > 0
 
+    def light(self, exposures: Exposures, out: Array | None = None) -> Array:
+        """Give the atoms frames less their darks, or the finished images."""
+        if self.camera:
+            return self.camera.light(exposures, "atoms", out)
+        images = np.empty(exposures.shape, np.float32) if out is None else out
+        images[...] = exposures.frames["atoms"]
+        with np.errstate(invalid="ignore"):
+            if (dark := exposures.dark("atoms")) is not None:
+                images -= dark
+        return images
 
-class BeamAndEnds(NamedTuple):
-    summed_probe: Array
-    ends: list[Exposures]
+    def masks(self, exposures: Exposures, light: Array) -> Masks:
+        """Find each shot's cells with atoms, and those on which its background is fitted."""
 
+        def kernel(shots: slice) -> Masks:
+            with np.errstate(invalid="ignore"):
+                signal = np.nan_to_num(
+                    self.absorption(exposures.select(shots), light[shots]), posinf=0, neginf=0
+                )
+            if self.finder:
+                return self.finder.find(signal, self._always)
+            atoms = np.broadcast_to(self._always, signal.shape)
+            return Masks(atoms, ~atoms & np.isfinite(self.cell_variance))
 
-def _beam_and_ends(exposures: Exposures, _: Rows) -> BeamAndEnds:
-    return BeamAndEnds(_summed_probe(exposures), [exposures.select(np.array([shot])) for shot in (0, -1)])
+        return Masks(*map(np.concatenate, zip(*each(kernel, self._pieces(len(light))), strict=True)))
 
+    def _pieces(self, shots: int) -> list[slice]:
+        return even_slices(shots, self._always.size, BLOCK_SIZE // 4)
 
-def _summed_probe(exposures: Exposures) -> Array:
-    sums = each(lambda band: exposures.light("probe", band).sum(axis=0), exposures.bands())
-    return np.concatenate(sums).reshape(exposures.shape[1:])
+    def reduce(self, exposures: Exposures, factors: Array, out: Array | None = None) -> Reduced:
+        """Turn frames into images, and describe the background of each. `factors` are those of `Optics.factors`."""
+        images = self.light(exposures, out)
+        masks, count = self.masks(exposures, images), len(images)
+        opaque, clipped, coefficients, fit_variance = (
+            np.zeros(count),
+            np.zeros(count),
+            np.ones((count, 1), np.float32),
+            np.zeros(count),
+        )
+        own = np.zeros(count, bool)
+        if self.camera:
+            clipped, saturated = self._clipping(exposures, masks.atoms)
+            masks = Masks(masks.atoms, masks.empty & ~saturated)
+            own |= ~masks.empty.any(axis=(1, 2)) | (self.library is None)
+            self._repair_shadows(images, masks.atoms)
+            if self.library:
+                coefficients, fit_variance = self.library.fit(images, masks, self.grid, self._cell_beam)
+            opaque = self._densities(images, exposures, coefficients, own, masks.atoms, factors)
 
+        def kernel(shots: slice) -> EmptyArea:
+            with np.errstate(
+                invalid="ignore", over="ignore"
+            ):  # from shots that hold NaN, which are set aside
+                cells, some = (
+                    self.grid.means(images[shots]) / self._lit_share,
+                    Masks(masks.atoms[shots], masks.empty[shots]),
+                )
+                return examine(images[shots], cells, some, self.variance, self.cell_variance, self.grid)
 
-def _room_to_fit(free: Array, lit: Array) -> bool:
-    return bool(free.sum() >= max(LEAST_FREE_AREA * lit.sum(), 2 * PIXELS_A_PATTERN))
+        area = EmptyArea(*map(np.concatenate, zip(*each(kernel, self._pieces(count)), strict=True)))
+        matched = np.asarray(masks.empty.any(axis=(1, 2)))
+        backgrounds = Backgrounds(
+            atoms=np.packbits(masks.atoms, axis=-1),
+            coefficients=coefficients,
+            own_probe=own,
+            factor=factors,
+            matched=matched,
+            level=area.level,
+            level_variance=np.where(
+                own,
+                area.level_variance,
+                np.maximum(area.level_variance, fit_variance * self.optics.log_factor**2),
+            ),
+            level_doubt=np.where(matched, area.level_doubt, self.flicker * self.optics.log_factor * factors),
+            excess=area.excess / factors[:, None] ** 2,
+            opaque=opaque,
+            clipped=clipped,
+        )
+        return Reduced(images, backgrounds)
 
+    def again(self, exposures: Exposures, known: Backgrounds) -> Array:
+        """Make the images of frames that were reduced before, without a search or a fit."""
+        images, atoms = self.light(exposures), known.cells(self.grid)
+        if self.camera:
+            self._repair_shadows(images, atoms)
+            self._densities(images, exposures, known.coefficients, known.own_probe, atoms, known.factor)
+        return images
 
-def _coarse_mask(mask: Array, coarse: Exposures) -> Array:
-    rows, columns = coarse.shape[1:]
-    return np.asarray(binned(mask, min(len(mask) // rows, mask.shape[1] // columns))[:rows, :columns] > 0.5)
+    def _clipping(self, exposures: Exposures, atoms: Array) -> tuple[Array, Array]:
+        """Count each shot's saturated pixels under the atoms, and mark the cells that have any."""
+        assert self.camera
+        saturated = np.zeros(atoms.shape, bool)
 
+        def kernel(shot: int) -> int:
+            pixels = np.union1d(
+                *(clipped_pixels(exposures.frames[role][shot]) for role in ("atoms", "probe"))
+            )
+            rows, columns = np.unravel_index(np.setdiff1d(pixels, broken), self.lit.shape)
+            cells = self.grid.cells_of(rows, 0), self.grid.cells_of(columns, 1)
+            saturated[shot, *cells] = True
+            return int(atoms[shot, *cells].sum())
 
-def _atoms_in(coarse: Exposures, plain: Array, lit: Array, floor: float, dark_noise: float) -> Array:
-    """The coarse atom mask: found with each shot's own probe, then again once fringes hide no wings."""
-    beam = _summed_probe(coarse) / len(plain)
-    lit = _coarse_mask(lit, coarse) & (beam > 0)
-    weight = beam * lit / np.sqrt(beam.clip(floor) + dark_noise**2)
-    atoms = find_atoms(plain, weight)
-    for _ in range(2):
-        density = plain
-        if len(plain) > 1 and _room_to_fit(lit & ~atoms, lit):
-            library = ProbeLibrary.of(coarse.stream(), np.ones(len(plain), bool), beam, lit & ~atoms)
-            density = optical_density(coarse, lit, Optics(), floor, library)[0]
-        atoms = find_atoms(density, weight, atoms)
-    # If the little that seems free is dimmed in every shot, it is only the thin part of a wider cloud.
-    if (free := lit & ~atoms).any() and free.sum() < 3 * LEAST_FREE_AREA * lit.sum():
-        dimming = plain[:, free].mean(axis=1)
-        if dimming.mean() > 3 * dimming.std() / np.sqrt(len(dimming)):
-            return np.ones_like(atoms)
-    return atoms
+        broken = self.camera.broken
+        return np.array(each(kernel, range(len(atoms))), float), saturated
+
+    def _repair_shadows(self, light: Array, atoms: Array) -> None:
+        camera, cell = self.camera, self.grid.cell
+        assert camera
+
+        def kernel(shots: slice) -> None:
+            for cells in ndimage.find_objects(atoms[shots].any(axis=0).view(np.uint8)):
+                box = tuple(slice(cell * span.start, cell * span.stop) for span in cells)
+                remove_hits_in_shadow(light[shots, *box], camera.beam[box], camera.noise[box])
+
+        each(kernel, even_slices(len(light), self.lit.size))
+
+    def _densities(
+        self,
+        light: Array,
+        exposures: Exposures,
+        coefficients: Array,
+        own: Array,
+        atoms: Array,
+        factors: Array,
+    ) -> Array:
+        """Turn the atoms frames into densities in place, and count each one's opaque pixels under the atoms."""
+        camera, library = self.camera, self.library
+        assert camera
+        probes = camera.light(exposures.select(own), "probe") if own.any() else light[:0]
+        columns = self.grid.cells_of(np.arange(light.shape[2]), 1)
+
+        def kernel(band: slice) -> Array:
+            part, opaque = light[:, band], np.zeros(len(light))
+            if part.min() < camera.floor:
+                under = atoms[:, self.grid.cells_of(np.arange(band.start, band.stop), 0)][..., columns]
+                opaque = np.count_nonzero((part < camera.floor) & self.lit[band] & under, axis=(1, 2))
+            probe = library.rebuild(coefficients, band) if library else probes[:, band]
+            if library:  # a shot's own probe is as noisy as its atoms frame, so there the biases cancel
+                unbias(probe, camera, library.probes)
+                plain = part[own]
+                unbias(part, camera)
+                part[own], probe[own] = plain, probes[:, band]
+            optical_density(part, probe, camera.floor, self.optics, factors)
+            if not self.lit[band].all():
+                part *= self.lit[band]
+            return opaque
+
+        return np.asarray(total(kernel, exposures.bands()))

@@ -9,7 +9,6 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.compute.batches import Stream
-from eigenshot.compute.binning import bin_factor
 from eigenshot.compute.blocks import even_slices
 from eigenshot.compute.robust import robust_std
 from eigenshot.compute.threads import each
@@ -46,26 +45,6 @@ def sound_pixels(frames: Stream[Exposures], few: Exposures) -> Array | None:
     return sound if 0.5 < sound.mean() < 1 else None
 
 
-def cautions(exposures: Exposures) -> list[str]:
-    """What makes all optical densities too low, and can't be undone, from a few shots."""
-    if not exposures.absorption:
-        return []
-    probes = exposures.frames["probe"][:, ::2, ::2]
-    top = float(np.nanmax(probes, initial=1))
-    clipped = (
-        np.mean(probes == top) if top >= 255 and 0 <= -np.log2(top) % 1 < 0.01 and top != probes.min() else 0
-    )
-    found = {
-        f"{clipped:.1%} of the probe's pixels saturate the camera, so densities there are too low.": clipped
-        > 0.001,
-        "there is no dark frame, so densities are too low if the camera adds an offset.": exposures.dark(
-            "probe"
-        )
-        is None,
-    }
-    return [text for text, holds in found.items() if holds]
-
-
 def screen(coarse: Exposures, readable: Array, usual: dict[str, Any]) -> Array:
     """Why each shot should be set aside, or "".
 
@@ -83,7 +62,6 @@ def screen(coarse: Exposures, readable: Array, usual: dict[str, Any]) -> Array:
     if not coarse.absorption or not sound.any():
         return reasons
 
-    coarse = coarse.binned(bin_factor(coarse.shape, 64**2))
     atoms, probe = (np.nan_to_num(coarse.light(role), copy=False) for role in ("atoms", "probe"))
     beam = norm("beam", lambda: np.maximum(atoms[sound], probe[sound]).mean(axis=0))
     bright = beam >= 0.3 * np.quantile(beam, 0.99)

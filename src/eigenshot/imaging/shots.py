@@ -11,6 +11,7 @@ import pandas as pd
 from eigenshot.arrays import Array
 from eigenshot.axes import Axes
 from eigenshot.compute.blocks import Blocks
+from eigenshot.imaging.noise import NoiseModel
 from eigenshot.imaging.reduction import Reduction
 from eigenshot.result import Labelled, Result, along
 
@@ -20,15 +21,19 @@ class Run(Result):
     """Everything about a set of shots but their images. Results keep it.
 
     Attributes:
-        table: A row a shot: `file`, the parameters, `set_aside` (empty or the reason), and sums and moments.
+        table: A row a shot: `file`, the parameters, `set_aside` (empty or the reason), and the measures.
         parameters: The columns of the table that were logged by the experiment.
         mask: The pixels that have light. The others hold 0.
-        atom_mask: The pixels that have atoms in any shot. Sums and moments are taken over them.
+        atom_mask: The pixels that have atoms in any shot.
         pixel: An image pixel's side at the atoms in µm, if the optics were given.
+        units: That of each measured column, and of each parameter whose unit is known.
+        kept: The shots that the user vouched for, by `keep`.
         remarks: What was guessed and done, in words.
         cautions: What may make the results wrong, in words.
         recipe: The source and the options that were given.
         reduction: What it takes to treat further frames in the same way.
+        noise: The variance of the images' pixels. None in a result of format 1.
+        clouds: The clouds' regions and shapes, for measuring further shots.
         axes: The names and coordinates of a labelled source.
     """
 
@@ -37,10 +42,14 @@ class Run(Result):
     mask: Array = along("*")
     atom_mask: Array = along("*")
     pixel: float | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    kept: tuple[int, ...] = ()
     remarks: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     recipe: dict[str, Any] = field(default_factory=dict)
     reduction: Reduction | None = None
+    noise: NoiseModel | None = None
+    clouds: Any = None
     axes: Axes | None = None
 
     @property
@@ -52,6 +61,10 @@ class Run(Result):
     def notes(self) -> tuple[str, ...]:
         """The remarks, and then the cautions."""
         return (*self.remarks, *(f"Caution: {caution}" for caution in self.cautions))
+
+    def empty_variance(self) -> Array:
+        """The variance of each pixel where there are no atoms. It is 0 without light."""
+        return self.noise.variance(0.0) * self.mask if self.noise else self.mask.astype(np.float32)
 
     def rows(self) -> list[dict[str, Any]]:
         """The table, as a dict for each shot."""
@@ -80,8 +93,16 @@ class Shots(Labelled):
         return self.blocks.gather()
 
     @property
+    def variance(self) -> Array:
+        """The noise variance of each pixel of `images`, and 0 without light. It is computed when asked for."""
+        assert self.run.noise
+        assert self.run.reduction
+        factors = self.run.reduction.optics.factors(self.table)[:, None, None]
+        return np.asarray(self.run.noise.variance(self.images / factors) * self.mask * factors**2)
+
+    @property
     def table(self) -> pd.DataFrame:
-        """A row a shot: `file`, the parameters, `set_aside` (empty or the reason), and sums and moments."""
+        """A row a shot: `file`, the parameters, `set_aside` (empty or the reason), and the measures."""
         return self.run.table
 
     @property

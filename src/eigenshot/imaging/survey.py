@@ -1,4 +1,4 @@
-"""A first look at every shot: which failed, and which few stand for the run when masks are found."""
+"""A first look at every shot: which failed, and what was logged."""
 
 from __future__ import annotations
 
@@ -15,9 +15,7 @@ from eigenshot.imaging.exposure import COARSE_PIXELS, Exposures
 from eigenshot.imaging.screening import fingerprints, not_finite, screen, with_repeats
 from eigenshot.reading.stacks import Stacks
 
-EXAMPLES = 256  # shots, spread over the run, that tell what is usual in it
-MOST_STRAYS = 64  # further ones, which have atoms where those have none
-STRAY = 2.0  # times as far above a pixel's median as any example gets
+EXAMPLES = 256  # shots from all over the run, which tell what is usual in it
 
 
 class Glance(NamedTuple):
@@ -33,95 +31,50 @@ class Verdicts(NamedTuple):
 
     problems: list[Array]
     reasons: list[Array]
-    strayness: list[Array]
     parameters: list[pd.DataFrame]
     fingerprints: list[int]
 
 
 @dataclass(frozen=True)
 class Survey:
-    """An entry for each shot.
-
-    Attributes:
-        problems: Why it gives no image, or "".
-        reasons: Why it should be set aside, or "".
-        strayness: How far it gets beyond the examples, in any pixel.
-        coarse: All shots at low resolution, if they are few.
-    """
+    """For each shot why it gives no image, why it should be set aside, and its parameters. "" stands for no reason."""
 
     problems: Array
     reasons: Array
     parameters: pd.DataFrame
-    strayness: Array
-    coarse: Exposures | None
 
     @classmethod
     def of(cls, shots: Stream[Stacks]) -> Survey:
         shots = shots.with_footprint(8 * 4 * COARSE_PIXELS)  # about eight coarse copies
-        problems, parameters, coarse = _glance(shots, _stratified(np.arange(shots.length)))
         usual: dict[str, Any] = {}
-        reasons = screen(coarse, problems == "", usual)
-        if shots.length <= EXAMPLES:
-            reasons = with_repeats(np.where(problems == "", reasons, problems), fingerprints(coarse), usual)
-            return cls(problems, reasons, parameters, np.zeros(shots.length), coarse)
 
-        sound = (problems == "") & (reasons == "")
-        shadows = _shadows(coarse)[sound if sound.any() else ~sound]
-        middle, reach = np.median(shadows, axis=0), shadows.max(axis=0)
-        reach = np.maximum(reach - middle, np.median(reach - middle)).clip(1e-30)
-        del coarse, shadows
+        def judge(glance: Glance, usual: dict[str, Any]) -> Verdicts:
+            problems, coarse = np.concatenate(glance.problems), Exposures.joined(glance.coarse)
+            reasons = np.where(problems == "", screen(coarse, problems == "", usual), problems)
+            return Verdicts([problems], [reasons], glance.parameters, fingerprints(coarse))
 
-        def kernel(stacks: Stacks, rows: Rows) -> Verdicts:
-            (problems,), (parameters,), (coarse,) = _look(stacks, rows)
-            reasons = np.where(problems == "", screen(coarse, problems == "", dict(usual)), problems)
-            strayness = ((_shadows(coarse) - middle) / reach).max(axis=1)
-            return Verdicts([problems], [reasons], [strayness], [parameters], fingerprints(coarse))
-
-        *columns, tables, prints = shots.sweep(kernel)
-        problems, reasons, strayness = map(np.concatenate, columns)
-        return cls(
-            problems,
-            with_repeats(reasons, prints, usual),
-            pd.concat(tables, ignore_index=True),
-            strayness,
-            None,
+        found = judge(
+            shots.sweep(_glance, shots.batches_with(stratified(np.arange(shots.length), EXAMPLES))), usual
         )
-
-    def examples(self, shots: Stream[Stacks], used: Array) -> tuple[Array, Exposures]:
-        """Those of the used shots that masks are found from, and their coarse frames."""
-        candidates = np.flatnonzero(used)
-        if self.coarse is not None:
-            return candidates, self.coarse.select(slice(None) if used.all() else used)
-        strays = candidates[np.argsort(-self.strayness[used], kind="stable")[:MOST_STRAYS]]
-        chosen = np.union1d(_stratified(candidates), strays[self.strayness[strays] > STRAY])
-        return chosen, _glance(shots, chosen)[2]
+        if shots.length > EXAMPLES:
+            found = shots.sweep(lambda stacks, rows: judge(_glance(stacks, rows), dict(usual)))
+        reasons = with_repeats(np.concatenate(found.reasons), found.fingerprints, usual)
+        return cls(np.concatenate(found.problems), reasons, pd.concat(found.parameters, ignore_index=True))
 
 
-def _stratified(shots: Array) -> Array:
-    """One from each stretch, at random: even steps might meet a scan at the same point each time."""
-    if len(shots) <= EXAMPLES:
+def stratified(shots: Array, count: int) -> Array:
+    """Pick one shot at random from each of so many stretches: even steps might meet a scan at the same point."""
+    if len(shots) <= count:
         return shots
-    edges = len(shots) * np.arange(EXAMPLES + 1) // EXAMPLES
+    edges = len(shots) * np.arange(count + 1) // count
     return np.asarray(shots[np.random.default_rng(0).integers(edges[:-1], edges[1:])])
 
 
-def _glance(shots: Stream[Stacks], chosen: Array) -> tuple[Array, pd.DataFrame, Exposures]:
-    problems, tables, coarse = shots.sweep(_look, shots.batches_with(chosen))
-    return np.concatenate(problems), pd.concat(tables, ignore_index=True), Exposures.joined(coarse)
-
-
-def _look(stacks: Stacks, _: Rows) -> Glance:
+def _glance(stacks: Stacks, _: Rows) -> Glance:
     exposures = Exposures(stacks.frames)
     problems = np.where(not_finite(exposures), "NaN or infinity in its pixels", stacks.problems)
-    return Glance([problems], [stacks.parameters], [exposures.coarse()])
-
-
-def _shadows(coarse: Exposures) -> Array:
-    """Images in which atoms are positive, binned once more. They need no mask and no logarithm."""
-    small = coarse.binned(min(2, *coarse.shape[1:]))
-    with np.errstate(invalid="ignore"):  # from shots that hold NaN, which are set aside
-        shadows = small.light("atoms")
-        if small.absorption:
-            probe = small.light("probe")
-            shadows = probe * (shadows.sum(axis=1) / probe.sum(axis=1).clip(1e-9))[:, None] - shadows
-    return np.nan_to_num(shadows, copy=False, posinf=0, neginf=0)
+    # Only absorption images are screened.
+    coarse = (
+        exposures.coarse() if exposures.absorption else Exposures({"atoms": np.zeros((len(problems), 1, 1))})
+    )
+    return Glance([problems], [stacks.parameters], [coarse])

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from eigenshot.physics.analysis import Analysis, InModes
+from eigenshot.physics.causes.modes import SHAKY
 
 RECENT = 10  # shots
 SETTLED = 30  # shots, before which modes come and go with the statistics
@@ -14,13 +15,13 @@ def new_modes(now: Analysis, before: Analysis | None) -> list[str]:
     if before is None or before.run.used.sum() < SETTLED:
         return []
     table = now.mode_table
-    clear = Counter(table["label"][~table["secondary"] & (table["stability"] > 0.7)])
+    clear = Counter(table["label"][~table["secondary"] & (table["stability"] > SHAKY)])
     return [f"A new mode has appeared: {label}." for label in clear - Counter(before.labels)]
 
 
 def drifts(result: InModes) -> list[str]:
     """Weights whose last shots lie far from those before."""
-    weights = result.modes.weights[result.run.used]
+    weights = result.modes.weights[result.modes.used & result.run.used]
     if len(weights) < SETTLED:
         return []
     earlier, recent = weights[:-RECENT], weights[-RECENT:]

@@ -55,7 +55,7 @@ class Noise:
         """The most energy that noise puts into a mix of so many patterns. Blur makes pixels fewer."""
         pixels = max(pixels, 1)
         independent = max(1, pixels * self.variance**2 / np.sum(self.covariance**2))
-        return pixels * self.variance * white_edge(patterns, independent)
+        return float(pixels * self.variance * white_edge(patterns, independent))
 
 
 @dataclass(frozen=True)

@@ -41,27 +41,73 @@ class Simulation(Brief):
     truth: pd.DataFrame
     port_centres: Array
 
-    def frames(self, *, counts: float = 4000, fringes: float = 0.1, seed: int = 0) -> dict[str, Array]:
-        """The clean clouds as a camera records them, in a beam whose fringes move between exposures."""
-        rng = np.random.default_rng(seed)
-        shots, rows, columns = self.clean.shape
+    def frames(
+        self,
+        *,
+        counts: float = 4000,
+        fringes: float = 0.1,
+        seed: int = 0,
+        waist: float | None = None,
+        speckle: float = 0.0,
+        flicker: float = 0.02,
+        gain: float = 1.0,
+        read_noise: float = 4.0,
+        blur: float = 0.0,
+        atoms_per_density: float | None = None,
+        hits: float = 0.0,
+        hot_pixels: int = 0,
+        ceiling: int = 65535,
+    ) -> dict[str, Array]:
+        """Record the clean clouds as a camera does, in a beam whose fringes move between exposures.
+
+        Args:
+            counts: The light at the beam's centre.
+            fringes: The relative depth of the moving fringes.
+            seed: That of all the camera's noise.
+            waist: The beam's 1/e² radius in pixels. By default it is 1.26 times the frame along each axis.
+            speckle: The relative rms of the beam's fixed structure.
+            flicker: The relative rms of the power, from one exposure to the next.
+            gain: The counts for each photoelectron.
+            read_noise: In counts.
+            blur: The Gaussian width of the optics' blur, in pixels.
+            atoms_per_density: The atoms in a pixel of density 1, to give the clouds their shot noise.
+            hits: The mean number of cosmic rays in a frame.
+            hot_pixels: How many pixels are always at the ceiling.
+            ceiling: The counts at which the camera saturates.
+
+        Returns:
+            The "atoms", "probe" and "dark" frames, each `(shots, rows, columns)` in uint16.
+        """
+        rng, density = np.random.default_rng(seed), self.clean
+        shots, rows, columns = density.shape
         row, column = np.indices((rows, columns))
-        beam = counts * np.exp(-(((row / rows - 0.45) ** 2 + (column / columns - 0.55) ** 2) / 0.8))
+        radii = (waist, waist) if waist else 1.6**0.5 * np.array([rows, columns])
+        beam = counts * np.exp(
+            -2 * (((row - 0.45 * rows) / radii[0]) ** 2 + ((column - 0.55 * columns) / radii[1]) ** 2)
+        )
+        if speckle:
+            beam *= np.exp(_camera_noise(rng, (1, rows, columns), speckle, 2)[0])
+        if atoms_per_density:
+            density = rng.poisson(density * atoms_per_density) / atoms_per_density
+        if blur:
+            density = ndimage.gaussian_filter(density, (0, blur, blur))
+        hot = rng.integers(rows * columns, size=hot_pixels)
 
         def light() -> Array:
             waves = (0.35 * column + 0.2 * row, 0.12 * column - 0.5 * row)
             ripple = sum(np.cos(wave + rng.normal(0, 0.7, (shots, 1, 1))) for wave in waves)
-            return np.asarray(beam * rng.normal(1, 0.02, (shots, 1, 1)) * (1 + fringes / 2 * ripple))
+            return np.asarray(beam * rng.normal(1, flicker, (shots, 1, 1)) * (1 + fringes / 2 * ripple))
 
-        def record(photons: Array) -> Array:
-            return np.asarray(rng.poisson(photons) + rng.normal(200, 4, photons.shape).round(), np.uint16)
+        def record(light: Array) -> Array:
+            frames = gain * rng.poisson(light / gain) + rng.normal(200, read_noise, light.shape)
+            for place in rng.integers(frames.size, size=rng.poisson(hits * shots)) if hits else []:
+                track = place + np.arange(rng.integers(1, 5)) * rng.choice([1, columns, columns + 1])
+                frames.flat[track % frames.size] += counts * rng.uniform(1, 10)
+            frames.reshape(shots, -1)[:, hot] = ceiling
+            return np.asarray(frames.round().clip(0, ceiling), np.uint16)
 
-        exposures = {
-            "atoms": light() * np.exp(-self.clean),
-            "probe": light(),
-            "dark": np.zeros(self.clean.shape),
-        }
-        return {role: record(photons) for role, photons in exposures.items()}
+        exposures = {"atoms": light() * np.exp(-density), "probe": light(), "dark": np.zeros(density.shape)}
+        return {role: record(exposure) for role, exposure in exposures.items()}
 
 
 def simulate(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -18,6 +18,7 @@ from eigenshot.compute.inputs import as_array, as_numbers
 from eigenshot.compute.resources import Resources
 from eigenshot.errors import EigenshotError
 from eigenshot.reading.boxes import cropped
+from eigenshot.reading.counts import unwrapped
 from eigenshot.reading.layout.plan import Plan
 from eigenshot.reading.stacks import Stacks, read_stacks
 
@@ -39,13 +40,23 @@ class RawShots:
     whole: tuple[int, ...]
     unread: bool
     named: bool
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of_files(cls, plan: Plan, region: tuple[slice, slice], resources: Resources) -> RawShots:
         shape = cropped(plan.shape, region)
         size = prod(shape) * sum(dtype.itemsize for dtype in plan.dtypes.values())
         stream = Stream(len(plan.shots), size, (), partial(read_stacks, plan, region), resources, plan.chunk)
-        return cls(stream, plan.names, tuple(plan.dtypes), shape, plan.shape, unread=True, named=True)
+        return cls(
+            stream,
+            plan.names,
+            tuple(plan.dtypes),
+            shape,
+            plan.shape,
+            unread=True,
+            named=True,
+            units=plan.units,
+        )
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, Any], resources: Resources) -> RawShots:
@@ -79,7 +90,10 @@ class RawShots:
             whole = isinstance(rows, slice) and rows == slice(0, len(rest.names))
             parameters = rest.parameters if whole else rest.parameters.iloc[rows].reset_index(drop=True)
             return Stacks(
-                dict(zip(roles, parts, strict=True)), rest.names[rows], rest.problems[rows], parameters
+                unwrapped(dict(zip(roles, parts, strict=True))),
+                rest.names[rows],
+                rest.problems[rows],
+                parameters,
             )
 
         shape = arrays[0].shape[1:]
@@ -109,7 +123,8 @@ class RawShots:
             or not stream.resources.fits(size + 4 * len(self) * prod(self.shape))
         ):
             return self
-        return RawShots.of_stacks(self.read(), self.whole, stream.resources.less(size), named=self.named)
+        resident = RawShots.of_stacks(self.read(), self.whole, stream.resources.less(size), named=self.named)
+        return replace(resident, units=self.units)
 
     def then(self, step: Callable[[Stacks, Rows], Stacks]) -> RawShots:
         return replace(self, stream=self.stream.then(step))

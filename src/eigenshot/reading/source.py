@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -63,6 +64,15 @@ def from_arrays(source: Any, options: Options) -> RawShots:
         raise EigenshotError(
             f"the source has only {', '.join(arrays) or 'no key'}: give the 'atoms' frames too"
         )
+    if (
+        len(arrays) == 1
+        and options["table"] is not None
+        and getattr(arrays["atoms"], "ndim", 0) == 2
+        and len(read_table(options["table"])) > 1
+    ):
+        arrays["atoms"] = np.asarray(arrays["atoms"])[
+            :, None
+        ]  # the table has a row for each: they are profiles
     resources = _resources(options)
     if resources.device is None and is_foreign(arrays["atoms"]):
         resources = replace(resources, device=arrays["atoms"].device)
@@ -88,8 +98,11 @@ def with_table(raw: RawShots, options: Options) -> tuple[RawShots, list[str]]:
     """Join the table to the shots, say how, and keep those that `where` selects."""
     notes, joined = [], pd.DataFrame()
     if options["table"] is not None:
-        joined, note = join(read_table(options["table"]), list(raw.names), named=raw.named)
-        raw, notes = raw.with_parameters(joined), [note]
+        joined, note = join(table := read_table(options["table"]), list(raw.names), named=raw.named)
+        raw, notes = (
+            replace(raw.with_parameters(joined), units={**raw.units, **table.attrs.get("units", {})}),
+            [note],
+        )
     if options["where"]:  # parameters that are in the files take a pass to read
         parameters = joined if set(options["where"]) <= set(joined.columns) else raw.parameters()
         raw = raw.select(matching(parameters, options["where"])).in_memory()

@@ -16,6 +16,7 @@ from eigenshot.compute.threads import each
 from eigenshot.errors import EigenshotError, NotRunYet
 from eigenshot.progress import announce
 from eigenshot.reading.boxes import cropped
+from eigenshot.reading.counts import unwrapped
 from eigenshot.reading.formats.contents import Contents
 from eigenshot.reading.layout.grouping import WHOLE_FRAME, Address, fetch, lead_of
 from eigenshot.reading.layout.plan import Plan
@@ -83,8 +84,12 @@ def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, rows: Row
         [job for place, some in unread.items() for job in _jobs(plan, chosen, place, np.sort(some))],
     )
     parameters = pd.DataFrame(list(logged))
-    in_names = {name: values[rows] for name, values in plan.in_names.items() if name not in parameters}
-    return Stacks(frames, names, problems, parameters.assign(**in_names), frozenset(queued))
+    in_names = {
+        name: np.array(column.values)[rows]
+        for name, column in plan.in_names.items()
+        if name not in parameters
+    }
+    return Stacks(unwrapped(frames), names, problems, parameters.assign(**in_names), frozenset(queued))
 
 
 def _jobs(

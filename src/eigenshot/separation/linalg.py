@@ -31,3 +31,14 @@ def orientation(components: Tensor) -> Array:
         )
     )
     return np.where(peaks == 0, 1, np.sign(peaks).conj())
+
+
+def ridge_solve(gram: Array, targets: Array) -> Array:
+    """Solve a stack of normal equations. A direction that the data leaves open gets 0."""
+    ridge = (
+        1e-6
+        * np.einsum("...ii->...i", gram)[..., None]
+        * np.eye(gram.shape[-1])
+        * (np.arange(gram.shape[-1]) > 0)
+    )
+    return np.linalg.solve(gram + ridge + 1e-30 * np.eye(gram.shape[-1]), targets.astype(float))

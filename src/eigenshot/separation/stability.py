@@ -15,6 +15,7 @@ from eigenshot.separation.ica.signals import Signals, normalised
 from eigenshot.separation.linalg import eigh_descending
 
 STABLE = 0.9
+LIKE_VARIANCES = 3.0  # standard errors, within which two components are neighbours that may mix
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -22,7 +23,8 @@ class Stability(Result):
     """How well each component came back.
 
     Attributes:
-        similarities: `(repeats, k)`: |correlation| with the nearest component of each repeat.
+        similarities: `(repeats, k)`: |correlation| with the nearest component of each repeat, or for PCA with
+            the span of those of like variance.
         scores: `(k,)`: the similarity that four in five repeats reach. 0 for a component in the noise.
     """
 
@@ -53,6 +55,7 @@ def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Sta
     similarities = np.full((repeats, count), float(count == 1))
     rows = np.ascontiguousarray(weights.T)
     products = inner(rows, rows)
+    alike = _alike(result.variances, len(weights))
     for similarity in similarities if count > 1 and not result.unresolved.all() else []:
         # In order, because some methods go by time. Repeated samples would look like sharp
         # features of a density, so a random part is taken, as large as a bootstrap's distinct samples.
@@ -61,7 +64,8 @@ def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Sta
         drawn -= drawn.mean(axis=1, keepdims=True)
         variances, axes = eigh_descending(inner(drawn, drawn) / drawn.shape[1])
         if result.method in ("pca", "whitening"):
-            similarity[:] = abs(axes).max(axis=1)
+            # Directions of like variance swap and mix at no cost, so each is compared with the span of its like.
+            similarity[:] = np.sqrt(np.sum(abs(axes) ** 2 * alike, axis=1))
         elif variances[-1] > 1e-9 * variances[0]:
             whitener = (axes / np.sqrt(variances)).conj().T
             found = METHODS[result.method](Signals.of(combine_rows(whitener, drawn).T), rng).matrix @ whitener
@@ -74,3 +78,10 @@ def stability_of(result: Decomposition, repeats: int = 20, seed: int = 0) -> Sta
     if result.method == "pca":
         scores[result.variances <= result.noise_floor] = 0  # other noise would give other components
     return Stability(similarities=similarities, scores=scores)
+
+
+def _alike(variances: Array, samples: int) -> Array:
+    """Mark the pairs of components that are joined by steps within the sampling error of a variance (North, 1982)."""
+    steps = abs(np.diff(np.log(variances + 1e-300))) > LIKE_VARIANCES * np.sqrt(4 / samples)
+    groups = np.r_[0, np.cumsum(steps)][: len(variances)]
+    return np.asarray(groups[:, None] == groups)

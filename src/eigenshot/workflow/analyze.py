@@ -4,22 +4,27 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 
+from eigenshot.arrays import Array
+from eigenshot.compute.blocks import with_nan_rows
 from eigenshot.compute.threads import one_blas_thread
 from eigenshot.imaging.shots import Shots
 from eigenshot.options import ResourceOptions, spelled_out
-from eigenshot.physics.analysis import Analysis
-from eigenshot.physics.causes.drivers import find_drivers
-from eigenshot.physics.causes.modes import name_modes
-from eigenshot.physics.causes.oscillations import fit_oscillations, partners
-from eigenshot.physics.causes.parameters import parameters_of
-from eigenshot.physics.causes.residuals import misfits_and_repeatability
+from eigenshot.physics.analysis import Analysis, names_of
+from eigenshot.physics.causes.answers import Measurand, answer_scans
+from eigenshot.physics.causes.drivers import driver_table, find_links
+from eigenshot.physics.causes.model import Built, build_model, coordinates_of, reference_of
+from eigenshot.physics.causes.modes import linear_basis, mode_rows
+from eigenshot.physics.causes.odd_shots import MOST_ODD, flag_by_measures, odd_values
+from eigenshot.physics.causes.parameters import Parameter, parameters_of
+from eigenshot.physics.causes.partners import partners
+from eigenshot.physics.weighted import weighted_pca
 from eigenshot.progress import announce
 from eigenshot.reading.source import Source
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.ica.independent import FEWEST_SAMPLES_A_SOURCE, independent_components
-from eigenshot.separation.pca.incremental import continued
-from eigenshot.separation.pca.principal import check_size, principal_components
+from eigenshot.separation.pca.principal import check_size
 from eigenshot.separation.pca.whitening import whitened
 from eigenshot.separation.stability import stability_of
 from eigenshot.workflow.arguments import shots_for
@@ -27,6 +32,7 @@ from eigenshot.workflow.arguments import shots_for
 SHOTS_A_COMPONENT = 10  # that ICA needs to separate reliably
 MOST_INDEPENDENT = 6
 
+SPOILED = 0.1  # the least scatter assumed in ln(misfit): an odd shot leaves about twice the usual
 COPIES = 6  # of the components: as principal ones, as modes and their filters, and in passing
 
 
@@ -46,7 +52,7 @@ def analyze(
 
     Args:
         shots: From `load`, or anything that `load` takes.
-        n_components: By default those that stand above the noise.
+        n_components: How many principal and independent components to give. By default those above the noise.
         method: That of the ICA, as in `ica`.
         table: Parameters, as in `load`, for shots that are not loaded yet.
         **resources: `memory` is the most that the process may take, such as "1GB". `scheduler` is a Dask
@@ -66,59 +72,148 @@ def analyze(
     """
     settings = {"n_components": n_components, "method": method}
     shots = shots_for("analyze", shots, table, settings, **resources)
-    announce("Finding the principal components")
-    available, size = shots.blocks.resources, COPIES * 4 * (shots.blocks.features + 2 * len(shots))
+    return analyze_shots(shots, n_components, method)
+
+
+def analyze_shots(
+    shots: Shots, n_components: int | None, method: str, after: Analysis | None = None
+) -> Analysis:
+    """Analyse loaded shots. The modes that `after` has too keep their order."""
     check_size(shots.blocks, n_components)
+    available, size = shots.blocks.resources, COPIES * 4 * (shots.blocks.features + 2 * len(shots))
     available.require((n_components or 1) * size, "the components and modes", "give a lower n_components")
     most = available.how_many(min(shots.blocks.samples, shots.blocks.features), size, 1)
-    pca = principal_components(shots.blocks, n_components, most)
+    flags, sound, pca, built = _fit_sound_shots(shots, n_components, most)
     if n_components is None and len(pca.variances) == most < len(pca.spectrum):
         caution = f"memory allows only {most} components, and more may stand above the noise."
         shots = shots.with_run(cautions=(*shots.run.cautions, caution))
-    return analyze_components(shots, pca, method, all_independent=n_components is not None)
 
-
-def analyze_components(
-    shots: Shots,
-    pca: Decomposition,
-    method: str,
-    *,
-    all_independent: bool = False,
-    after: Analysis | None = None,
-) -> Analysis:
-    """Work out all that follows from the shots' principal components. The modes keep the order of those in `after`."""
-    announce("Finding the independent components")
-    samples, run, pca = shots.blocks.samples, shots.run, replace(pca, axes=shots.run.labelled())
-    count = (
-        len(pca.variances) if all_independent else np.clip(samples // SHOTS_A_COMPONENT, 2, MOST_INDEPENDENT)
+    announce("Testing the parameters")
+    run, fitted, used = shots.run, built.fitted, shots.run.used & (flags == "")
+    parameters = parameters_of(run.table.loc[used, list(run.parameters)])
+    weights = built.model.all_weights(fitted.coordinates.values, fitted.patterns)
+    links = find_links(weights, parameters)
+    driven = weights.std(axis=0) * np.sqrt([sum(link.explained for link in own) for own in links])
+    table = mode_rows(built, weights, driven)
+    # A measure that hides in its own noise is a mode all the same, if a parameter plainly moves it.
+    measured = [
+        each.varies or rms > each.accuracy for each, rms in zip(built.model.quantities, driven, strict=False)
+    ]
+    chosen = np.flatnonzero(np.r_[measured, built.negligible < 1]).tolist()[:most]
+    modes = linear_basis(
+        replace(built.model, order=np.array(chosen, int)),
+        weights[:, chosen],
+        table["rms"].to_numpy()[chosen],
+        sound,
+        pca,
     )
+    order = _order(table.iloc[chosen], modes.variances, after)
+    chosen = [chosen[index] for index in order]
+    model, table, links = (
+        replace(built.model, order=np.array(chosen, int)),
+        table.iloc[chosen].reset_index(drop=True),
+        [links[index] for index in chosen],
+    )
+    modes = replace(
+        modes,
+        **{name: getattr(modes, name)[order] for name in ("components", "filters", "variances")},
+        weights=modes.weights[:, order],
+    )
+
+    errors = [
+        model.quantities[index].errors(fitted.coordinates)
+        if index < len(model.quantities)
+        else np.zeros(len(weights))
+        for index in chosen
+    ]
+    series = [
+        Measurand(
+            row["column"] or name,
+            row["unit"],
+            weights[:, index],
+            error,
+            -100 if row["label"] == "number" else None,
+        )
+        for row, name, index, error in zip(
+            table.to_dict("records"), names_of(table["label"]), chosen, errors, strict=True
+        )
+    ]
+    answers = answer_scans(series, list(table["label"]), links, run, used)
+
+    announce("Finding the independent components")
+    samples = len(weights)
+    count = n_components or np.clip(samples // SHOTS_A_COMPONENT, 2, MOST_INDEPENDENT)
     ica = independent_components(whitened(pca, min(count, samples // FEWEST_SAMPLES_A_SOURCE)), method)
-
-    announce("Naming the modes")
-    modes, table, clouds = name_modes(pca, run)
-    modes, order = continued(modes, after.modes if after else None)
-    table = table.iloc[order].reset_index(drop=True)
-    weights, primary = modes.weights[run.used], list(table.index[~table["secondary"]])
-    parameters = parameters_of(run.table.loc[run.used, list(run.parameters)])
-    drivers = find_drivers(weights, primary, parameters)
-    oscillations = fit_oscillations(weights, drivers, parameters)
-
-    announce("Testing their stability")
-    misfits, repeatability = misfits_and_repeatability(shots.blocks, modes, weights)
     return Analysis(
         modes=modes,
-        mode_table=table.assign(
-            stability=repeatability,
-            partner=partners(weights, primary, oscillations),
-        ),
-        misfits=shots.blocks.with_nan_rows(misfits),
+        mode_table=table.assign(partner=partners(weights[:, chosen], answers.oscillations)),
+        misfits=with_nan_rows(fitted.misfits, used),
+        flags=tuple(flags),
+        model=model,
+        coordinates=with_nan_rows(fitted.coordinates.values, used),
+        patterns=with_nan_rows(fitted.patterns, used),
         run=run,
         shots=shots,
         pca=pca,
         ica=ica,
         pca_stability=stability_of(pca),
         ica_stability=stability_of(ica, repeats=10),
-        clouds=clouds,
-        drivers=drivers,
-        oscillations=oscillations,
+        clouds=len(model.reference.shares) * bool(run.atom_mask.any()),
+        drivers=driver_table(links, parameters),
+        laws=answers.laws,
+        curves=answers.curves,
+        oscillations=answers.oscillations,
     )
+
+
+def _fit_sound_shots(
+    shots: Shots, n_components: int | None, most: int
+) -> tuple[Array, Shots, Decomposition, Built]:
+    """Flag the odd shots, by their measures and then by their patterns, and fit the others."""
+    run, flags = shots.run, np.full(len(shots), "", object)
+
+    def without_flagged() -> tuple[Shots, list[Parameter]]:
+        flags[list(run.kept)] = ""
+        used = run.used & (flags == "")
+        return replace(shots, blocks=replace(shots.blocks, used=used)), parameters_of(
+            run.table.loc[used, list(run.parameters)]
+        )
+
+    reference = reference_of(shots)
+    if run.atom_mask.any():
+        flags[run.used] = flag_by_measures(coordinates_of(shots, reference), reference, without_flagged()[1])
+    for last in (False, True):
+        sound, parameters = without_flagged()
+        announce("Finding the principal components")
+        pca = weighted_pca(sound, n_components and min(n_components, sound.blocks.samples - 1), most)
+        announce("Aligning the clouds")
+        built = build_model(sound, pca.mean)
+        views = [*built.fitted.patterns.T, *np.log(built.fitted.misfits + 1e-30).T]
+        noises = [*built.negligible, SPOILED, SPOILED]
+        odd = np.any(
+            [
+                odd_values(values, noise, parameters)
+                & ((values > np.median(values)) | (index < len(views) - 2))
+                for index, (values, noise) in enumerate(zip(views, noises, strict=True))
+            ],
+            axis=0,
+        )
+        spoiled = np.setdiff1d(np.flatnonzero(run.used & (flags == ""))[odd], run.kept)
+        if last or not len(spoiled) or len(spoiled) > max(1, MOST_ODD * len(odd)):
+            break
+        flags[spoiled] = "it has a pattern that no other shot has"
+    return flags, sound, pca, built
+
+
+def _order(table: pd.DataFrame, variances: Array, after: Analysis | None) -> list[int]:
+    """Sort the modes by falling variance, behind those that an earlier analysis has, in its order."""
+    earlier = (
+        list(dict.fromkeys(zip(after.mode_table["label"], after.mode_table["detail"], strict=True)))
+        if after
+        else []
+    )
+    places = [
+        earlier.index(kind) if kind in earlier else len(earlier)
+        for kind in zip(table["label"], table["detail"], strict=True)
+    ]
+    return sorted(range(len(places)), key=lambda mode: (places[mode], -variances[mode]))

@@ -12,6 +12,7 @@ from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.options import OF_NEW_SHOTS, RESOURCES, ApplyOptions, spelled_out, stated
 from eigenshot.physics.analysis import Analysis
+from eigenshot.physics.clouds.measures import remeasured
 from eigenshot.physics.measurement import Measurement, measure_in
 from eigenshot.reading.source import Source
 from eigenshot.workflow.load import load_with
@@ -19,7 +20,7 @@ from eigenshot.workflow.saving import hdf5
 from eigenshot.workflow.saving.recipe import IN_MEMORY, recorded
 
 # The optics and masks come with the reduction.
-KEPT = ("frames", "camera", "reader", "roi", "binning", "regions")
+KEPT = ("frames", "camera", "reader", "roi", "binning", "regions", "units")
 
 
 def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
@@ -81,8 +82,10 @@ def apply(
                 f"{name} can't be applied to shots that are loaded already: give it to es.load"
             )
         shots = replace(shots, blocks=with_resources(shots.blocks, Resources.of(**stated(options))))
+        if analysis.model and shots.mask.shape == analysis.run.mask.shape:
+            shots = remeasured(shots, analysis.run.clouds)
     else:
         source = analysis.run.axes.arranged(shots) if analysis.run.axes else shots
-        shots = load_with({"source": source} | options_of(analysis, options), analysis.run.reduction)
+        shots = load_with({"source": source} | options_of(analysis, options), analysis.run)
     recipe = shots.run.recipe | {"apply": recorded({"basis": result})}
     return measure_in(analysis, shots.with_run(reduction=None, recipe=recipe))

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from eigenshot.compute.inputs import with_resources
 from eigenshot.compute.resources import Resources
 from eigenshot.errors import EigenshotError
@@ -26,6 +28,8 @@ def shots_for(
         shots = replace(shots, blocks=with_resources(shots.blocks, given_resources))
     else:
         whole = hasattr(type(shots), "shape")
+        if isinstance(shots, np.ndarray) and shots.ndim == 2:
+            shots = shots[:, None]  # one image has nothing to compare, so these are profiles
         shots = load(shots, table=table, **resources)
         if whole and not shots.run.used.all():
             raise EigenshotError(

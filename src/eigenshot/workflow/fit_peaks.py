@@ -28,4 +28,4 @@ def fit_peaks(shots: Shots | Source, model: str = "thomas-fermi") -> peaks.PeakF
         >>> fit.radii.mean(axis=0).round()
         array([18., 13.])
     """
-    return peaks.fit_peaks(shots_for("phase", shots, None, {}).blocks, model)
+    return peaks.fit_peaks(shots_for("phase", shots, None, {}), model)

@@ -8,11 +8,12 @@ from typing import Any, Unpack
 from eigenshot.compute.threads import one_blas_thread
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.pipeline import reduce_shots
-from eigenshot.imaging.reduction import Reduction
-from eigenshot.imaging.shots import Shots
+from eigenshot.imaging.shots import Run, Shots
 from eigenshot.options import Options, checked, spelled_out, stated
+from eigenshot.physics.clouds.measures import measured
 from eigenshot.reading.boxes import region_of
 from eigenshot.reading.labelled import axes_of
+from eigenshot.reading.raw_shots import RawShots
 from eigenshot.reading.source import Source, open_source
 from eigenshot.workflow.saving.recipe import load_options, recorded
 
@@ -63,10 +64,16 @@ def options_in(given: Mapping[str, Any]) -> Options:
     return checked({name: value for name, value in given.items() if name != "source"})
 
 
-def load_with(given: Mapping[str, Any], reduction: Reduction | None = None) -> Shots:
-    """Load a source with its options. With a reduction, its masks and probes are used and none are found."""
+def load_with(given: Mapping[str, Any], saved: Run | None = None) -> Shots:
+    """Load a source with its options. With a `saved` run, its masks and probes are used and none are found."""
     options = options_in(given)
     raw, notes = open_source(given["source"], options)
-    shots = reduce_shots(raw, options, reduction)
+    shots = measured_shots(raw, options, saved)
     axes = axes_of(given["source"], region_of(options["roi"] or {}), options["binning"])
     return shots.with_run(remarks=(*notes, *shots.run.remarks), recipe=recorded(given), axes=axes)
+
+
+def measured_shots(raw: RawShots, options: Options, saved: Run | None) -> Shots:
+    """Reduce raw shots and measure them, with what a `saved` run knows."""
+    reduction, clouds = (saved.reduction, saved.clouds) if saved else (None, None)
+    return measured(reduce_shots(raw, options, reduction), options, clouds)

@@ -81,7 +81,7 @@ def phase(
     result = read_fractions(shots, port_regions(shots, ports), reference)
     result = with_phase(replace(result, scan=values, scan_name=name), period, visibility)
     if fit is not None and len(result.port_centres):
-        result = replace(result, peaks=peaks.fit_peaks(shots.blocks, fit, result.port_centres))
+        result = replace(result, peaks=peaks.fit_peaks(shots, fit, result.port_centres))
     return result
 
 

@@ -3,13 +3,14 @@ import pandas as pd
 import pytest
 from scipy.ndimage import gaussian_filter1d
 
-from eigenshot.physics.causes.drivers import find_drivers
+from eigenshot.physics.causes.drivers import driver_table, find_links
 from eigenshot.physics.causes.parameters import parameters_of
 
 
 def drivers(weights, table):
     weights = np.reshape(weights, (len(weights), -1))
-    return find_drivers(weights, list(range(weights.shape[1])), parameters_of(pd.DataFrame(table)))
+    parameters = parameters_of(pd.DataFrame(table))
+    return driver_table(find_links(weights, parameters), parameters)
 
 
 def decoys(rng, shots=100, count=200):

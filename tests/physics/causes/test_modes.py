@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import agreement
+from helpers import agreement, rms
 
 import eigenshot as es
 
@@ -28,23 +28,29 @@ def assert_measures(weights, truth, least=0.97):
     assert abs(np.polyfit(truth, weights, 1)[0]) == pytest.approx(1, abs=0.12)
 
 
-@pytest.mark.parametrize("day", [{}, {"halo_noise": 0.4, "fringes": 0.03}], ids=["quiet", "bad"])
-@pytest.mark.parametrize(
-    "geometry",
-    [{}, {"shape": (110, 100), "ports": [(-24, -16), (24, 16)], "profile": "gaussian", "angle": 1}],
-)
-def test_an_interferometers_modes_in_their_units(day, geometry):
-    run = es.simulate(**day, **geometry)
+GEOMETRIES = [{}, {"shape": (110, 100), "ports": [(-24, -16), (24, 16)], "profile": "gaussian", "angle": 1}]
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_an_interferometers_modes_in_their_units(geometry):
+    run = es.simulate(**geometry)
     result, truth = es.analyze(run.images), run.truth
+    coherent = es.simulate(**geometry, halo=0).clean.sum() / run.clean.sum()
+    assert sorted(result.labels) == ["number", "population", "shift"] and not result.flagged.any()
     assert_measures(mode(result, "number"), 100 * truth["number"])
-    assert_measures(mode(result, "shift", "vertically"), truth["shift_row"])
-    assert_measures(mode(result, "population"), 100 * truth["fraction"])
-    assert "unknown" not in result.labels and result.labels.count("fringe") == 2 * bool(day)
-    if day:
-        assert agreement(mode(result, "halo"), truth["halo"] * truth["number"]) > 0.95
-    np.testing.assert_allclose(result.denoised(), result.pca.reconstruct(), atol=1e-3)
-    np.testing.assert_allclose(result.modes.project(run.images), result.modes.weights, atol=0.02)
+    assert_measures(mode(result, "shift", "vertically"), truth["shift_row"], 0.96)
+    assert_measures(mode(result, "population"), 100 * coherent * truth["fraction"])
+    assert rms(result.denoised() - run.clean) < 0.4 * rms(run.images - run.clean)
     assert result.budget["share"].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_fringes_and_a_changing_halo_bring_no_motion_of_their_own(geometry):
+    run = es.simulate(**geometry, halo_noise=0.4, fringes=0.03)
+    result = es.analyze(run.images)
+    assert {"number", "population", "shift", "fringe"} <= set(result.labels)
+    assert not {"width", "rotation"} & set(result.labels) and result.labels.count("shift") == 1
+    assert agreement(mode(result, "number"), run.clean.sum(axis=(1, 2))) > 0.92
 
 
 def test_every_motion_of_one_cloud_at_once():

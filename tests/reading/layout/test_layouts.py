@@ -229,13 +229,13 @@ def test_decimals_signs_and_times_in_names_keep_shots_whole_and_in_order(
 
 
 @pytest.mark.parametrize(
-    ("parts", "values"),
+    ("parts", "values", "unit"),
     [
-        (["x-6MHz", "x0MHz"], [-6, 0]),
-        (["x-6", "x-7"], [6, 7]),
-        (["x900us", "x1ms"], [900, 1000]),
-        (["x=0,5ms", "x=+3ms"], [0.5, 3]),
+        (["x-6MHz", "x0MHz"], [-6, 0], "MHz"),
+        (["x-6", "x-7"], [6, 7], ""),
+        (["x900us", "x1ms"], [900, 1000], "us"),
+        (["x=0,5ms", "x=+3ms"], [0.5, 3], "ms"),
     ],
 )
-def test_signs_and_units_of_parameters_in_names(parts, values):
-    assert parameters_in([f"{part}_atoms.tif" for part in parts]) == {"x": pytest.approx(values)}
+def test_signs_and_units_of_parameters_in_names(parts, values, unit):
+    assert parameters_in([f"{part}_atoms.tif" for part in parts]) == {"x": (pytest.approx(values), unit)}

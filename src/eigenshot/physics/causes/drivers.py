@@ -1,220 +1,343 @@
 """Test each mode against every parameter, with one false-alarm rate for the whole table.
 
-A quick pass over all pairs picks the promising ones. Each of those is then tested on what
-each shot adds to those before it, so that two things that both merely drift
-are no evidence of a link.
+The noise of a mode is taken to be white noise plus a drift whose spectrum is a power law. Both are fitted in the
+cosine transform over the shots, and each candidate is tested by generalised least squares, on normal scores.
+Two things that both merely drift are therefore no evidence of a link.
 """
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import fft, linalg, special
+from scipy import fft, special
 
 from eigenshot.arrays import Array
 from eigenshot.physics.causes.parameters import Parameter
+from eigenshot.physics.causes.regression import residual
+from eigenshot.separation.pca.rank import numerical_rank
 
-FALSE_ALARMS = 0.01
-LINK_FORMS = 4  # straight, curved, periodic and categorical, each of which is a try
-FEWEST_SHOTS = 8
+FALSE_ALARMS = (
+    0.01  # of any false row in a run, shared out by Bonferroni's rule: among the modes, and then these
+)
+ALARM_SHARES = {
+    "straight": 0.35,
+    "curved": 0.15,
+    "categorical": 0.1,
+    "periodic": 0.15,
+    "lagged": 0.15,
+    "product": 0.1,
+}
+FEWEST_SHOTS = 5
+FEWEST_TO_RANK = (
+    12  # shots. Fewer ranks could never reach the false-alarm rate, so the values are tested as they are
+)
+SHOTS_A_DRIVER = 8
 MOST_DRIVERS = 4  # of one mode
-SHORTLIST = 8
-DECAYS = (0.0, 0.3, 0.55, 0.75, 0.88)
-BINS = 512  # of a parameter's range, in the search for a period
-COLUMNS = {"mode": int, "parameter": str, "kind": str, "p_value": float, "explained": float, "together": str}
+LAGS = (1, 2, 3)  # shots
+SHORTLIST = 4  # candidates of each kind that get the exact test
+SLOPES = (1.0, 2.0, 3.0, 4.0, 7.0)  # of the drift's spectrum: a random walk has 2
+PLATEAUS = (30.0, 300.0, np.inf)  # over the white noise, at which a drift with a time constant levels off
+DRIFT_EVIDENCE = 1.0  # of the log-likelihood, for a drift to be allowed for
+HIGHEST_FREQUENCY = 130.0  # Hz, in time stamps: twice the mains
+MOST_BINS = 2**22  # of a periodogram
+COLUMNS = {
+    "mode": int,
+    "parameter": str,
+    "kind": str,
+    "lag": int,
+    "p_value": float,
+    "explained": float,
+    "together": str,
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Link:
-    parameter: Parameter
+    """A way in which a mode may depend on one parameter, or on the product of two.
+
+    Attributes:
+        design: The columns that the mode is fitted with.
+        tries: How many like it were searched.
+        cycles: For a periodic one, the frequency in the parameter's unit.
+        explained: The share of the mode's variance that it adds to the links before.
+    """
+
+    parameters: tuple[Parameter, ...]
     kind: str
     design: Array
-    p_value: float
+    tries: float
+    lag: int = 0
+    cycles: float = np.nan
+    p_value: float = np.nan
+    explained: float = np.nan
+
+    @property
+    def in_order(self) -> bool:
+        """Whether it can't be told from a drift, and so is tested against white noise."""
+        return self.parameters[0].sweep
 
 
-def find_drivers(weights: Array, modes: list[int], parameters: list[Parameter]) -> pd.DataFrame:
-    """A row for each significant pair of one of these columns of `weights` and a parameter."""
-    rows = []
-    if len(weights) >= FEWEST_SHOTS and modes:
-        tries = LINK_FORMS * len(modes) * len(parameters)
-        screen = _Screen(parameters)
-        for mode in modes:
-            links: list[Link] = []
-            left = weights[:, mode]
-            while len(links) < min(MOST_DRIVERS, len(weights) // FEWEST_SHOTS) and (
-                link := _best(weights[:, mode], links, screen, tries)
-            ):
-                links.append(link)
-                before, left = left, _residual(weights[:, mode], *(each.design for each in links))
-                explained = (before.var() - left.var()) / weights[:, mode].var()
-                group = [
-                    each for each in parameters if each is link.parameter or link.parameter.goes_with(each)
-                ]
-                for each in [each for each in group if not each.clock] or group:
-                    others = ", ".join(other.name for other in group if other is not each)
-                    rows.append((mode, each.name, link.kind, link.p_value, explained, others))
-    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
-
-
-class _Screen:
-    """All parameters at once, by tests that ignore the correlation between shots."""
-
-    def __init__(self, parameters: list[Parameter]) -> None:
-        self.parameters = parameters
-        self.scaled = np.array([each.scaled() for each in parameters])
-        powers = self.scaled[:, None] ** np.arange(1, 4)[:, None].astype(int)
-        self.bases = [_orthonormal(powers), _orthonormal(np.diff(powers))]
-        self.waving = [i for i, each in enumerate(parameters) if each.numeric and each.levels >= 7]
-        values = np.array([parameters[i].values for i in self.waving]).reshape(
-            len(self.waving), self.scaled.shape[1]
-        )
-        low = np.nanmin(values, axis=1, keepdims=True)
-        self.places = np.nan_to_num((values - low) / (np.nanmax(values, axis=1, keepdims=True) - low))
-        self.bins = (self.places * (BINS - 1)).round().astype(int) + BINS * np.arange(len(values))[:, None]
-        self.cycles = np.arange(3, BINS) / 4
-        self.limits = np.minimum([(parameters[i].levels - 1) / 2 for i in self.waving], self.cycles[-1])
-
-    def shortlist(self, values: Array) -> tuple[Array, dict[int, float]]:
-        """The indices of the most promising parameters, and the best number of cycles over each one's range."""
-        values = values - values.mean()
-        evidence = np.zeros(len(self.parameters))
-        # Differences of successive shots show a link that a drift would hide.
-        for basis, target in zip(self.bases, (values, np.diff(values)), strict=True):
-            squares = (basis @ target) ** 2 / target.var()
-            evidence = np.max([evidence, squares[:, 0], squares.sum(axis=1) - 5], axis=0)
-        for index, each in enumerate(self.parameters):
-            if each.categorical:
-                sums = np.bincount(each.codes + 1, values) ** 2 / np.bincount(each.codes + 1).clip(1)
-                evidence[index] = max(evidence[index], sums.sum() / values.var() - 2 * each.levels)
-        binned = np.bincount(self.bins.ravel(), np.tile(values, len(self.bins)), BINS * len(self.bins))
-        spectra = fft.rfft(binned.reshape(-1, BINS).astype(np.float32), 4 * BINS)[:, 3:BINS]
-        power = 2 * abs(spectra) ** 2 / (values @ values) * (self.cycles <= self.limits[:, None])
-        evidence[self.waving] = np.maximum(
-            evidence[self.waving], power.max(axis=1) - 2 * np.log(2 * self.limits) - 2
-        )
-        best = np.argsort(-evidence, kind="stable")[:SHORTLIST]
-        return best[evidence[best] > 4], dict(
-            zip(self.waving, self.cycles[power.argmax(axis=1)], strict=True)
-        )
-
-
-def _best(weights: Array, known: list[Link], screen: _Screen, tries: int) -> Link | None:
-    """The strongest further link, if it is significant."""
-    given = [link.design for link in known]
-    left = _residual(weights, *given)
-    if left.std() < 1e-6 * weights.std():
-        return None
-    # Normal scores, because the tail of the F law holds only for Gaussian values.
-    scores = special.ndtri((left.argsort().argsort() + 0.5) / len(left))
-    decays = _decays(scores)
-    shortlist, cycles = screen.shortlist(scores)
-    links = []
-    for index in shortlist:
-        parameter, x = screen.parameters[index], screen.scaled[index]
-        if any(link.parameter is parameter or link.parameter.goes_with(parameter) for link in known):
-            continue
-        designs = {"straight": (x[:, None], 1.0)} if parameter.numeric else {}
-        if parameter.numeric and parameter.levels > 3:
-            designs["curved"] = x[:, None] ** [1, 2, 3], 1.0
-        if parameter.categorical:
-            designs["categorical"] = parameter.codes[:, None] == np.arange(parameter.levels), 1.0
-        if index in cycles:
-            row = screen.waving.index(index)
-            angles = 2 * np.pi * np.outer(cycles[index] + np.linspace(-0.3, 0.3, 13), screen.places[row])
-            angle = angles[np.argmax(abs(np.exp(1j * angles) @ left))]
-            # The search over periods adds about this many tries at the level that matters.
-            designs["periodic"] = np.column_stack([np.cos(angle), np.sin(angle)]), 5 * screen.limits[row]
-        tested = {
-            kind: _log_p(scores, design.astype(float), given, None if parameter.sweep else decays)
-            + np.log(more * tries)
-            for kind, (design, more) in designs.items()
-        }
-        # The plainest kind that does about as well as the best, judged on the weights themselves.
-        misfits = {
-            kind: len(left) * np.log(_residual(left, d).var() + 1e-12 * left.var()) + 6 * d.shape[1]
-            for kind, (d, _) in designs.items()
-        }
-        kind = min(misfits, key=misfits.__getitem__)
-        if (least := min(tested.values())) < np.log(FALSE_ALARMS):
-            links.append(
-                (
-                    parameter.sweep,
-                    misfits[kind],
-                    Link(parameter, kind, designs[kind][0].astype(float), float(np.exp(least))),
-                )
-            )
-    # A sweep is fitted without a drift, so it has the easier test, and comes last.
-    return min(links, key=lambda entry: entry[:2])[2] if links else None
-
-
-def _log_p(values: Array, design: Array, given: list[Array], decays: list[float] | None) -> float:
-    """ln of the F test's p-value for `design`. With `decays`, a drift is allowed for."""
-    base = np.hstack(
-        [np.linspace(-1, 1, len(values))[:, None] ** np.arange(1 if decays is None else 2), *given]
-    )
-    columns = np.column_stack([values, design])
-    for decay in decays or []:
-        columns = _innovations(columns, decay)
-        base = np.column_stack([np.ones(len(columns)), _innovations(base[:, 1:], decay)])
-    known = linalg.orth(base, 1e-8)
-    columns = columns - known @ (known.T @ columns)
-    basis = linalg.orth(columns[:, 1:], 1e-8)
-    fit = basis @ (basis.T @ columns[:, 0])
-    left, freedom = columns[:, 0] - fit, len(columns) - known.shape[1] - basis.shape[1]
-    if freedom < 3 or not fit @ fit > 0 or np.linalg.norm(columns[:, 1:]) < 1e-8 * np.linalg.norm(design):
-        return 0.0
-    if (
-        decays is not None
-    ):  # what correlation is left in both makes the shots count for fewer (Bartlett, 1935)
-        lags = range(1, min(12, len(left) // 5))
-        freedom *= 0.7 ** len(decays)  # a margin for each filter, which was itself fitted
-        freedom /= max(
-            1,
-            1
-            + 2
-            * sum((left[k:] @ left[:-k]) * (fit[k:] @ fit[:-k]) for k in lags)
-            / (left @ left * (fit @ fit) + 1e-300),
-        )
-    return float(
-        np.log(
-            special.betainc(freedom / 2, basis.shape[1] / 2, left @ left / (left @ left + fit @ fit)) + 1e-300
-        )
-    )
-
-
-def _decays(values: Array) -> list[float]:
-    """Choose the moving averages that, one after another, take the drift out of these values."""
-    found: list[float] = []
-    for _ in range(3):
-        trials = {decay: _innovations(values, decay) for decay in DECAYS}
-        best = min(trials, key=lambda decay: trials[decay].var())
-        if trials[best].var() > values.var() * (1 - 1 / len(values)):
-            break
-        found.append(best)
-        values = trials[best]
+def find_links(weights: Array, parameters: list[Parameter]) -> list[list[Link]]:
+    """Find the significant links of each column of `weights`, the strongest first."""
+    if len(weights) < FEWEST_SHOTS:
+        return [[] for _ in weights.T]
+    search, found = _Search(parameters), []
+    for values in weights.T:
+        links: list[Link] = []
+        left = values - values.mean()
+        while (
+            len(links) < min(MOST_DRIVERS, max(1, len(values) // SHOTS_A_DRIVER))
+            and left.std() > 1e-6 * values.std()
+        ):
+            if (link := search.best(left, links, weights.shape[1])) is None:
+                break
+            before, left = left, residual(values, *(each.design for each in (*links, link)))
+            links.append(replace(link, explained=(before.var() - left.var()) / values.var()))
+        found.append(links)
     return found
 
 
-def _innovations(values: Array, decay: float) -> Array:
-    """Subtract from each row but the first the moving average of those before it, which fades by `decay` a shot."""
-    steps = np.diff(values, axis=0)
-    # The filter s[i] − decay × s[i − 1] = step[i] as a banded system, since scipy.signal takes 0.4 s to import.
-    bands = np.outer([1, -decay], np.ones(len(steps)))
-    return linalg.solve_banded((1, 0), bands, steps, check_finite=False) if steps.size else steps
+def driver_table(links: Sequence[Sequence[Link]], parameters: list[Parameter]) -> pd.DataFrame:
+    """Give each link a row, and one more for each parameter that was scanned together with its own."""
+    rows = []
+    for mode, link in ((mode, link) for mode, own in enumerate(links) for link in own):
+        first, *factors = link.parameters
+        group = [
+            each
+            for each in parameters
+            if each is first
+            or (first.goes_with(each) and not factors and not (first.stamps and link.kind == "periodic"))
+        ]
+        for each in [each for each in group if not each.clock] or group:
+            name = " × ".join(part.name for part in (each, *factors))
+            others = ", ".join(other.name for other in group if other is not each)
+            rows.append((mode, name, link.kind, link.lag, link.p_value, link.explained, others))
+    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
 
 
-def _residual(values: Array, *designs: Array) -> Array:
-    design = np.column_stack([np.ones(len(values)), *designs])
-    return np.asarray(values - design @ np.linalg.lstsq(design, values)[0])
+class _Search:
+    """All candidates of a run. Quick tests on all of them pick a few for the exact one."""
+
+    def __init__(self, parameters: list[Parameter]) -> None:
+        self.parameters, self.shots = parameters, len(parameters[0].values)
+        self.numeric = [each for each in parameters if each.numeric]
+        self.unordered = [each for each in self.numeric if not each.sweep]
+        lines = {each.name: each.scaled() - each.scaled().mean() for each in self.numeric}
+        self.lines = np.reshape([lines[each.name] for each in self.unordered], (-1, self.shots))
+        curved = [each for each in self.numeric if each.levels > 3]
+        grouped = [each for each in parameters if each.categorical]
+        lags = LAGS if self.shots >= FEWEST_TO_RANK else ()
+        self.fixed = {
+            "straight": [
+                Link((each,), "straight", lines[each.name][:, None], len(self.numeric))
+                for each in self.numeric
+            ],
+            "curved": [
+                Link((each,), "curved", design, 2 * len(curved))
+                for each in curved
+                for design in _curves(each)
+            ],
+            "categorical": [
+                Link(
+                    (each,),
+                    "categorical",
+                    1.0 * (each.codes[:, None] == np.arange(each.levels)),
+                    len(grouped),
+                )
+                for each in grouped
+            ],
+            "lagged": [
+                Link(
+                    (each,),
+                    "straight",
+                    each.lagged(lag).scaled()[:, None],
+                    len(lags) * len(self.unordered),
+                    lag,
+                )
+                for each in self.unordered
+                for lag in lags
+            ],
+        }
+        # The transforms of all designs of a kind, side by side. Their columns are orthonormal before the weighting.
+        self.bases = {
+            kind: [_transformed(_orthonormal(link.design)) for link in links]
+            for kind, links in self.fixed.items()
+        }
+        self.stacked = {kind: np.hstack(bases) for kind, bases in self.bases.items() if bases}
+        self.waving = [each for each in self.numeric if each.levels >= 7]
+
+    def best(self, left: Array, known: list[Link], modes: int) -> Link | None:
+        """Find the strongest further link of what the `known` ones leave, if it is significant."""
+        # Normal scores, because the tail of the F law holds only for Gaussian values.
+        scores = (
+            special.ndtri((left.argsort().argsort() + 0.5) / len(left))
+            if len(left) >= FEWEST_TO_RANK
+            else left
+        )
+        given, target = [link.design for link in known], _transformed(scores)
+        spectrum = _noise_spectrum(target)
+        taken = [
+            each for link in known if not link.lag and link.kind != "product" for each in link.parameters
+        ]
+        found = []
+        for kind, link in self._shortlist(scores, target, spectrum):
+            first = link.parameters[0]
+            again = kind not in ("lagged", "product") and any(
+                each is first or (each.goes_with(first) and not (first.stamps and kind == "periodic"))
+                for each in taken
+            )
+            if again or any(other.parameters == link.parameters and other.lag == link.lag for other in known):
+                continue
+            drifting = not link.in_order or (
+                kind == "periodic" and link.cycles * np.ptp(first.values[first.codes >= 0]) > 5
+            )
+            chance = _chance(target, link.design, given, spectrum if drifting else np.ones_like(spectrum))
+            if (p_value := chance * link.tries * modes / ALARM_SHARES[kind]) < FALSE_ALARMS:
+                found.append(replace(link, p_value=p_value))
+        if not found:
+            return None
+
+        def misfit(link: Link) -> float:
+            """Prefer the plainest kind that does about as well on the weights themselves, and a scan to a clock."""
+            return float(
+                len(left) * np.log(residual(left, link.design).var() + 1e-12 * left.var())
+                + 6 * (link.design.shape[1] + (link.kind == "periodic"))
+                + link.parameters[0].clock
+            )
+
+        # A sweep is tested without a drift, so it has the easier test, and comes last.
+        best = min(found, key=lambda link: (link.in_order and link.kind != "periodic", misfit(link)))
+        others = [
+            link
+            for kind in ("straight", "curved", "categorical")
+            for link in self.fixed[kind]
+            if not best.lag and link.parameters == best.parameters
+        ]
+        return replace(
+            min([best, *others], key=misfit),
+            p_value=min(link.p_value for link in found if link.parameters == best.parameters),
+        )
+
+    def _shortlist(self, scores: Array, target: Array, spectrum: Array) -> Iterator[tuple[str, Link]]:
+        for kind, stacked in self.stacked.items():
+            links, ends = self.fixed[kind], np.cumsum([0, *(basis.shape[1] for basis in self.bases[kind])])
+            squares = (
+                ((target / spectrum) @ stacked) ** 2
+                / ((1 / spectrum) @ stacked**2 + 1e-300)
+                / np.mean(target**2 / spectrum)
+            )
+            evidence = np.add.reduceat(np.r_[squares, 0], ends[:-1]) - 2 * np.diff(ends)
+            chosen = {
+                *np.argsort(-evidence)[:SHORTLIST].tolist(),
+                *(index for index, link in enumerate(links) if link.in_order),
+            }
+            yield from ((kind, links[index]) for index in sorted(chosen))
+        whitened = fft.idct(np.r_[0, target / spectrum], norm="ortho")
+        if len(self.unordered) > 1 and self.shots >= FEWEST_TO_RANK:
+            pairs = np.triu(
+                ((self.lines * whitened) @ self.lines.T) ** 2 / (self.lines**2 @ self.lines.T**2 + 1e-300), 1
+            )
+            i, j = np.unravel_index(pairs.argmax(), pairs.shape)
+            design = (self.lines[i] * self.lines[j])[:, None]
+            yield (
+                "product",
+                Link(
+                    (self.unordered[i], self.unordered[j]),
+                    "product",
+                    design,
+                    len(pairs) * (len(pairs) - 1) / 2,
+                ),
+            )
+        waves = [
+            _strongest_wave(each, whitened if not each.sweep else scores - scores.mean(), len(self.waving))
+            for each in self.waving
+        ]
+        yield from (("periodic", link) for _, link in sorted(waves, key=lambda wave: -wave[0])[:SHORTLIST])
 
 
-def _orthonormal(stacks: Array) -> Array:
-    """Gram-Schmidt on the centred rows of each matrix. Rows that add nothing become 0."""
-    rows = stacks - stacks.mean(axis=2, keepdims=True)
-    for index in range(rows.shape[1]):
-        row = rows[:, index]
-        for earlier in rows[:, :index].transpose(1, 0, 2):
-            row -= np.vecdot(row, earlier)[:, None] * earlier
-        length = np.linalg.norm(row, axis=1, keepdims=True)
-        row /= np.where(length > 1e-6, length, np.inf)
-    return np.asarray(rows)
+def _curves(parameter: Parameter) -> list[Array]:
+    """Make a cubic, and for narrow features a broken line through up to 14 knots."""
+    x = parameter.scaled()
+    knots = np.unique(np.quantile(x, np.linspace(0, 1, min(14, len(x) // 5, parameter.levels))))
+    broken = (
+        [np.column_stack([np.interp(x, knots, row) for row in np.eye(len(knots))])] if len(knots) > 5 else []
+    )
+    return [x[:, None] ** np.arange(1, 4 if len(x) > 7 else 3), *broken]
+
+
+def _strongest_wave(parameter: Parameter, values: Array, parameters: int) -> tuple[float, Link]:
+    """Search the periodogram of values against a parameter. Gives the evidence, and the link."""
+    known = parameter.codes >= 0
+    x, values = parameter.values[known] - np.nanmin(parameter.values), values[known]
+    span, highest = x.max(), (parameter.levels - 1) / 2
+    # Uneven time stamps resolve periods far below their spacing, down to their own rounding.
+    if parameter.stamps:
+        tick = np.gcd.reduce(np.round(x * 1e3).astype(np.int64)) / 1e3
+        highest = max(highest, min(span * min(HIGHEST_FREQUENCY, 0.5 / max(tick, 1e-3)), MOST_BINS / 32))
+    bins = fft.next_fast_len(int(8 * highest) + 8, real=True)
+    power = (
+        abs(
+            fft.rfft(
+                np.bincount((x / span * (bins - 1)).round().astype(int), values, bins).astype(np.float32),
+                4 * bins,
+            )
+        )
+        ** 2
+    )
+    peak = 3 + int(power[3 : int(4 * highest) + 1].argmax())
+    cycles = (peak * (bins - 1) / (4 * bins) + np.linspace(-0.25, 0.25, 11)) / span
+    waves = np.exp(2j * np.pi * np.outer(cycles, x))
+    best = abs(waves @ values).argmax()
+    design = np.zeros((len(known), 2))
+    design[known] = np.column_stack([waves[best].real, waves[best].imag])
+    # A search over a range of frequencies is about 5 tries for each cycle in it, at the level that matters.
+    evidence = 2 * power[peak] / (values @ values + 1e-300) - 2 * np.log(highest)
+    return float(evidence), Link(
+        (parameter,), "periodic", design, 5 * highest * parameters, cycles=float(cycles[best])
+    )
+
+
+def _transformed(values: Array) -> Array:
+    """Take the cosine transform over the shots, without the mean. A drift's terms are nearly independent in it."""
+    return np.asarray(fft.dct(values, axis=0, norm="ortho")[1:])
+
+
+def _noise_spectrum(terms: Array) -> Array:
+    """Fit white noise and a power law that may level off to the variance of the terms, by Whittle's likelihood."""
+    frequency = np.arange(1, len(terms) + 1)
+    corners = np.geomspace(0.5, 3 * len(terms), 16)[:, None, None, None]
+    drifts = 1 / ((frequency / corners) ** np.array(SLOPES)[:, None] + 1 / np.array(PLATEAUS)[:, None, None])
+    spectra = 1 + np.vstack([np.zeros(len(terms)), drifts.reshape(-1, len(terms))])
+    costs = (
+        len(terms) * np.log(np.mean(terms**2 / spectra, axis=1) + 1e-300) + np.log(spectra).sum(axis=1)
+    ) / 2
+    costs[0] -= DRIFT_EVIDENCE
+    # Of the spectra that fit about as well, each term takes the highest: it is the doubt that matters.
+    likely = spectra[costs < costs.min() + DRIFT_EVIDENCE]
+    return np.asarray((likely * np.mean(terms**2 / likely, axis=1, keepdims=True)).max(axis=0) + 1e-300)
+
+
+def _chance(target: Array, design: Array, given: list[Array], spectrum: Array) -> float:
+    """Give the p-value of the F test for a design, beside the `given` ones."""
+    scale = spectrum[:, None] ** -0.5
+    known = _orthonormal(_transformed(np.hstack([design[:, :0], *given])) * scale, centre=False)
+    columns = np.column_stack([target, _transformed(_orthonormal(design))]) * scale
+    before = np.linalg.norm(columns[:, 1:])
+    columns -= known @ (known.T @ columns)
+    basis = _orthonormal(columns[:, 1:], centre=False)
+    fit, whole = np.sum((basis.T @ columns[:, 0]) ** 2), columns[:, 0] @ columns[:, 0]
+    freedom = len(columns) - known.shape[1] - basis.shape[1]
+    if freedom < 2 or not fit > 0 or np.linalg.norm(columns[:, 1:]) < 1e-6 * before:
+        return 1.0
+    return float(special.betainc(freedom / 2, basis.shape[1] / 2, max(0.0, 1 - fit / whole)))
+
+
+def _orthonormal(columns: Array, *, centre: bool = True) -> Array:
+    columns = columns - columns.mean(axis=0) if centre else columns
+    if columns.shape[1] <= 1:
+        return np.asarray(columns / (np.linalg.norm(columns) + 1e-300))
+    axes, lengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(axes[:, : max(1, numerical_rank(lengths**2))])

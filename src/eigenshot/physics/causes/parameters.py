@@ -1,6 +1,7 @@
 """Logged parameters as the tests for drivers need them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ from eigenshot.arrays import Array
 
 ORDER = "shot order"
 CLOCK_NAMES = {
-    "time",
     "run time",
     "runtime",
     "timestamp",
@@ -32,6 +32,7 @@ class Parameter:
         values: Numbers, or for text each category's index. NaN where nothing was logged.
         codes: The index of each shot's value among the `levels` different ones, or −1.
         clock: It only tells when the shot was taken.
+        stamps: It may tell that. A rising "time" is as often a scan.
     """
 
     name: str
@@ -40,22 +41,32 @@ class Parameter:
     levels: int
     numeric: bool
     clock: bool
+    stamps: bool
+    unit: str = ""
 
     @property
     def categorical(self) -> bool:
         return 2 < self.levels <= min(MOST_LEVELS, len(self.codes) // 3) or not self.numeric
 
-    @property
+    @cached_property
     def sweep(self) -> bool:
-        """It only rises or only falls, so its effect can't be told from a drift."""
+        """Whether it only rises or only falls, so its effect can't be told from a drift."""
         steps = np.diff(self.codes[self.codes >= 0])
         return self.numeric and bool((steps >= 0).all() or (steps <= 0).all())
 
     def scaled(self) -> Array:
-        """From −1 to 1, and 0 where nothing was logged. A few wild values don't set the scale."""
+        """Scale the values from −1 to 1, and 0 where nothing was logged. A few wild values don't set the scale."""
         low, high = np.quantile(self.values[self.codes >= 0], [0.02, 0.98], method="nearest")
         low, high = (low, high) if high > low else (np.nanmin(self.values), np.nanmax(self.values))
         return np.asarray(np.nan_to_num((2 * self.values - low - high) / (high - low)).clip(-1.5, 1.5))
+
+    def lagged(self, lag: int) -> "Parameter":
+        """Give each shot the value of so many shots before."""
+        if not lag:
+            return self
+        return replace(
+            self, values=np.r_[[np.nan] * lag, self.values[:-lag]], codes=np.r_[[-1] * lag, self.codes[:-lag]]
+        )
 
     def goes_with(self, other: "Parameter") -> bool:
         """Whether the two were scanned together: their values rank alike, or pair up one to one."""
@@ -67,9 +78,20 @@ class Parameter:
 
 
 def parameters_of(table: pd.DataFrame) -> list[Parameter]:
-    """The shot order, and each column that varies and does not merely name the shots."""
+    """List the shot order, and each column that varies and does not merely name the shots."""
     order = np.arange(len(table))
-    found = [Parameter(ORDER, table.index.to_numpy(float), order, len(order), numeric=True, clock=True)]
+    found = [
+        Parameter(
+            ORDER,
+            table.index.to_numpy(float),
+            order,
+            len(order),
+            numeric=True,
+            clock=True,
+            stamps=True,
+            unit="shots",
+        )
+    ]
     for name, column in table.items():
         dated = pd.api.types.is_datetime64_any_dtype(column)
         numeric = dated or pd.api.types.is_numeric_dtype(column)
@@ -91,10 +113,18 @@ def parameters_of(table: pd.DataFrame) -> list[Parameter]:
             continue
         codes = np.full(len(values), -1)
         codes[known] = inverse
-        counts = str(name).casefold().replace("_", " ") in CLOCK_NAMES and bool((np.diff(inverse) > 0).all())
+        words, rising = str(name).casefold().replace("_", " "), bool((np.diff(inverse) > 0).all())
+        clock = dated or (rising and words in CLOCK_NAMES)
         found.append(
             Parameter(
-                str(name), np.where(known, values, np.nan), codes, len(levels), numeric, dated or counts
+                str(name),
+                np.where(known, values, np.nan),
+                codes,
+                len(levels),
+                numeric,
+                clock,
+                clock or (rising and words == "time"),
+                "s" * dated,
             )
         )
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from scipy import ndimage
@@ -70,6 +71,22 @@ class View:
     def binned_by(cls, frame: tuple[int, ...], step: int) -> View:
         return cls((slice(0, frame[0] // step * step), slice(0, frame[1] // step * step)), step, frame)
 
+    @classmethod
+    def covering(cls, mask: Array, pixels: int, margin: float = 0) -> View:
+        """Make the view of a mask's bounding box and a `margin` of its size about it, with at most about so many pixels."""
+        (box,) = ndimage.find_objects(mask.view(np.uint8))
+        margins = [int(margin * (span.stop - span.start)) for span in box]
+        box = tuple(
+            slice(max(0, span.start - more), min(side, span.stop + more))
+            for span, more, side in zip(box, margins, mask.shape, strict=True)
+        )
+        sides = [span.stop - span.start for span in box]
+        step = max(1, min(int(np.ceil(np.sqrt(prod(sides) / pixels))), min(sides) // 8))
+        rows, columns = (
+            slice(span.start, span.start + side // step * step) for span, side in zip(box, sides, strict=True)
+        )
+        return cls((rows, columns), step, mask.shape)
+
     def around(self, points: Array, size: float) -> tuple[View, tuple[slice, ...]]:
         """The narrower view of these points of the whole view and a margin, and its box within the whole."""
         margin = MARGIN * size / self.step
@@ -85,11 +102,21 @@ class View:
     def of(self, images: Array) -> Array:
         return binned(images[..., *self.box], self.step)
 
-    def in_frame(self, image: Array, outside: float) -> Array:
-        """An image of this view, put back into the whole frame."""
-        whole = np.full(self.frame, outside, image.dtype)
-        whole[self.box] = image.repeat(self.step, axis=0).repeat(self.step, axis=1)
-        return whole
+    def in_frame(self, image: Array, outside: float | None = None) -> Array:
+        """Put an image of this view back into the whole frame. By default its edge is continued outside."""
+        enlarged = image.repeat(self.step, axis=0).repeat(self.step, axis=1)
+        margins = [
+            (span.start, length - span.stop) for span, length in zip(self.box, self.frame, strict=True)
+        ]
+        return (
+            np.pad(enlarged, margins, "edge")
+            if outside is None
+            else np.pad(enlarged, margins, constant_values=outside)
+        )
+
+    def centres(self) -> list[Array]:
+        """List the frame's rows, and then its columns, that lie at the centres of this view's pixels."""
+        return [np.arange(span.start + self.step // 2, span.stop, self.step) for span in self.box]
 
     def position(self, points: Array) -> Array:
         """Rows and columns of this view, as those of the frame."""

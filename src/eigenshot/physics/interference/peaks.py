@@ -10,14 +10,18 @@ from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.compute.batches import accumulate
-from eigenshot.compute.blocks import Blocks, InMemory, even_slices
+from eigenshot.compute.blocks import InMemory, even_slices
 from eigenshot.compute.threads import each
 from eigenshot.errors import EigenshotError, unknown
+from eigenshot.imaging.shots import Shots
+from eigenshot.physics.causes.model import coordinates_of, reference_of
+from eigenshot.physics.causes.usual import GEOMETRY, SHARES, TOTAL
 from eigenshot.physics.clouds.view import View, cloud_size, mean_and_error
 from eigenshot.physics.interference.ports import find_centres
 from eigenshot.progress import announce
 from eigenshot.result import Result, along
 
+PORT_COST = 0.1  # of the squared residuals, that fixed ports must gain over clouds that are followed
 Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 
@@ -76,50 +80,67 @@ class Fits(NamedTuple):
     squares: Array
 
 
-def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakFit:
-    """Fit the mean image from the blobs in it, or from `centres`, and then each shot from that."""
+class Start(NamedTuple):
+    """The ports' places in a view, and each shot's first parameters."""
+
+    places: Array
+    parameters: Array
+
+
+def fit_peaks(shots: Shots, model: str, centres: Array | None = None) -> PeakFit:
+    """Fit each shot, from the blobs in the mean image or from `centres`. Clouds that travel are followed."""
     name = model.casefold().replace("_", "-")
     if name not in MODELS:
         raise unknown("model", model, MODELS)
     profile, area, radius = MODELS[name]
     announce("Fitting the peaks")
-    mean, error = mean_and_error(blocks)
-    size = cloud_size(mean)
+    blocks, (mean, error) = shots.blocks, mean_and_error(shots.blocks)
+    track = _track(shots) if centres is None else None
+    size = min(cloud_size(mean), track.widths.min() if track else np.inf)
     view = View.whole(mean.shape, size / 1.5)
     coarse = view.of(mean)
     if centres is None:
         places = find_centres(coarse, view.of(error), size / view.step)
     else:
         places = (centres + 0.5) / view.step - 0.5
-    if not len(places):
+    if not len(places) and not track:
         raise EigenshotError(
             "no cloud stands out in the mean image, so there is nothing to fit: check the shots"
         )
     seeds = np.ones(coarse.shape, bool)
     seeds[*places.round().astype(int).clip(0, np.array(seeds.shape) - 1).T] = False
     near = ndimage.distance_transform_edt(seeds) < 6 * size / view.step
+    near = (near | bool(track)) & (view.of(shots.mask) > 0.99)
     points, inverse = np.argwhere(near).astype(np.float32), view.step / (size * radius)
-
-    heights = coarse[~seeds].mean() * np.ones(len(places))
-    fitted = np.r_[0, 0, inverse, 0, inverse, 0, heights][None]
     clouds = blocks.reduced(lambda some: view.of(some)[:, near])
-    # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
-    for some in [coarse[near][None]] * 3 + [clouds.subsample(clouds.samples // 16 + 1).gather()] * 2:
-        trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)
-        places += _place_step(trial, left, points, places, profile)
-        fitted = np.median(trial, axis=0, keepdims=True)
+    few = clouds.subsample(step := clouds.samples // 16 + 1).gather()
 
-    usual = fitted
+    starts = [track.start(view.step, area, radius)] if track else []
+    if len(places):
+        fitted = np.r_[0, 0, inverse, 0, inverse, 0, [coarse[~seeds].mean()] * len(places)][None]
+        # The mean gives a start. A few shots then fix the ports' places, which the mean blurs.
+        for some in [coarse[near][None]] * 3 + [few] * 2:
+            trial, _, left = _least_squares(some, points, places, fitted.repeat(len(some), 0), profile)
+            places += _place_step(trial, left, points, places, profile)
+            fitted = np.median(trial, axis=0, keepdims=True)
+        starts.append(Start(places, fitted.repeat(clouds.samples, 0)))
 
-    def fit(images: Array) -> Fits:
-        found, converged, left = _least_squares(images, points, places, usual.repeat(len(images), 0), profile)
+    def cost(start: Start) -> float:
+        left = _least_squares(few, points, start.places, start.parameters[::step], profile)[2]
+        return float(np.sum(left**2) * (1 + PORT_COST * (start is not starts[0])))
+
+    # Atoms that pass between ports which overlap look like one cloud that travels.
+    places, first = min(starts, key=cost) if len(starts) > 1 else starts[0]
+
+    def fit(images: Array, start: Array) -> Fits:
+        found, converged, left = _least_squares(images, points, places, start, profile)
         return Fits(
             [found], [converged], [np.sqrt(np.mean(left**2, axis=1))], np.sum(left**2, axis=0, dtype=float)
         )
 
-    def kernel(batch: InMemory, _: slice) -> Fits:
+    def kernel(batch: InMemory, rows: slice) -> Fits:
         pieces = even_slices(batch.samples, len(points) * (6 + len(places)))
-        return reduce(accumulate, each(lambda piece: fit(batch.read(piece)), pieces))
+        return reduce(accumulate, each(lambda piece: fit(batch.read(piece), first[rows][piece]), pieces))
 
     fits = clouds.sweep(kernel)
     fitted, converged, misfit = map(np.concatenate, (fits.parameters, fits.converged, fits.misfits))
@@ -127,12 +148,16 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
     a, b, c = fitted[:, 2:5].T
     curvatures, axes = np.linalg.eigh(np.array([[a * a, a * b], [a * b, b * b + c * c]]).T)
     radii = view.step / np.sqrt(curvatures.clip(1e-12))
+    found = view.position(places + fitted[:, None, :2])
+    # A fit that has run away stops changing too.
+    converged &= np.all((found > -1) & (found < mean.shape), axis=(1, 2)) & (fitted[:, 6:].sum(axis=1) > 0)
+    converged &= np.all((radii > view.step / 3) & (radii < radius * max(mean.shape)), axis=1)
     residual = np.full(near.shape, np.nan, np.float32)
     residual[near] = np.sqrt(fits.squares / blocks.samples)
     return PeakFit(
         model=name,
         counts=blocks.with_nan_rows(fitted[:, 6:] * area * radii.prod(axis=1, keepdims=True)),
-        centres=blocks.with_nan_rows(view.position(places + fitted[:, None, :2])),
+        centres=blocks.with_nan_rows(found),
         radii=blocks.with_nan_rows(radii),
         angle=blocks.with_nan_rows(
             (np.arctan2(axes[:, 0, 0], axes[:, 1, 0]) + np.pi / 2) % np.pi - np.pi / 2
@@ -141,6 +166,35 @@ def fit_peaks(blocks: Blocks, model: str, centres: Array | None = None) -> PeakF
         misfit=blocks.with_nan_rows(misfit),
         converged=blocks.with_nan_rows(converged) == 1,
         residual=view.in_frame(residual, np.nan),
+    )
+
+
+class Track(NamedTuple):
+    """The usual clouds, and each shot's shift, rms width and summed density in each cloud, in pixels."""
+
+    places: Array
+    shifts: Array
+    widths: Array
+    counts: Array
+
+    def start(self, step: int, area: float, radius: float) -> Start:
+        """Express it as parameters in a view that is binned by `step`."""
+        radii, zeros = radius * self.widths, np.zeros(len(self.widths))
+        heights = self.counts / (area * radii[:, None] ** 2)
+        parameters = np.column_stack([self.shifts / step, step / radii, zeros, step / radii, zeros, heights])
+        return Start((self.places + 0.5) / step - 0.5, parameters)
+
+
+def _track(shots: Shots) -> Track | None:
+    """Read the clouds' paths off their measures, if they move or grow too much for one start to serve all."""
+    usual = reference_of(shots)
+    found = coordinates_of(shots, usual).values
+    shifts, growth = found[:, GEOMETRY][:, :2], (1 + found[:, GEOMETRY][:, 2:4].mean(axis=1)).clip(0.05)
+    if np.linalg.norm(shifts, axis=1).max() < usual.size and growth.max() < 2 * growth.min():
+        return None
+    shares = usual.shares + found[:, SHARES : SHARES + len(usual.shares)]
+    return Track(
+        usual.geometry[:, :2], shifts, usual.size * growth, usual.total * (1 + found[:, [TOTAL]]) * shares
     )
 
 
@@ -180,6 +234,7 @@ def _place_step(fitted: Array, left: Array, points: Array, places: Array, profil
     return np.asarray(step.reshape(-1, 2).clip(-1, 1))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a fit may run away, and is then marked
 def _least_squares(
     images: Array, points: Array, places: Array, start: Array, profile: Profile
 ) -> tuple[Array, Array, Array]:

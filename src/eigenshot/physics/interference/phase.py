@@ -7,6 +7,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.compute.blocks import with_nan_rows
 from eigenshot.errors import EigenshotError
+from eigenshot.imaging.pipeline import NOTABLE
 from eigenshot.imaging.shots import Run, Shots
 from eigenshot.physics.interference.arcsine import fit_arcsine, folded_phase, follows_arcsine
 from eigenshot.physics.interference.circle import harmonics
@@ -113,7 +114,7 @@ def read_fractions(shots: Shots, drawn: Array | None, reference: int | tuple[flo
     result = replace(
         nothing,
         detected=readout.circle is not None or _exchange(readout, shares[:, port], errors),
-        doubts=_doubts(readout, shares, errors),
+        doubts=_doubts(readout, shares, errors) + _imaging_doubts(shots.run),
         fraction=with_nan_rows(shares[:, port], read),
         fraction_error=with_nan_rows(errors, read),
         shares=with_nan_rows(shares, read),
@@ -275,4 +276,18 @@ def _on_the_circle(result: Phase, readout: Readout, read: Array) -> Phase:
         shares=with_nan_rows(smooth, read),
         fraction=with_nan_rows(smooth[:, result.reference], read),
         fraction_error=with_nan_rows(fraction_error, read),
+    )
+
+
+def _imaging_doubts(run: Run) -> tuple[str, ...]:
+    """Name what hides atoms in the ports, and so bends the fractions."""
+    checks = {
+        "clipped_pixels": "the camera saturates under the ports: lower the probe's power or its duration",
+        "opaque_pixels": "the ports are opaque: expand them for longer, or detune the probe",
+    }
+    least = NOTABLE * run.atom_mask.sum()
+    return tuple(
+        doubt
+        for column, doubt in checks.items()
+        if column in run.table and np.mean(run.table[column] > least) > MOST_OUTSIDE
     )

@@ -1,6 +1,7 @@
 """What a reader returns for one file."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import prod
 
@@ -28,12 +29,14 @@ class Contents:
     parameters: dict[str, object] = field(default_factory=dict)
     cameras: tuple[str, ...] = ()  # if there are any, each image's name starts with its camera's
     failed: tuple[str, ...] = ()  # the cameras that the control system marked so
+    units: dict[str, str] = field(default_factory=dict)  # of the parameters
 
     @classmethod
     def of(cls, variables: Iterable[tuple[str, object]]) -> "Contents":
         """Sort a container's named values into images and parameters. Images of lesser sizes are previews."""
         images: dict[str, Array | FileArray] = {}
         parameters: dict[str, object] = {}
+        matrices: dict[str, Array] = {}
         for name, value in variables:
             if isinstance(value, list) and len(set(map(np.shape, value))) > 1:
                 continue
@@ -43,10 +46,22 @@ class Contents:
             array = np.squeeze(
                 np.asarray(value.decode(errors="replace") if isinstance(value, bytes) else value)
             )
+            if array.ndim == 2 and array.dtype.kind in "biuf":
+                matrices[name] = array
             if array.ndim <= 1 and array.dtype.kind in "biufU":
                 parameters[name] = array if array.ndim else array.item()
-            elif array.dtype.kind in "biuf" and array.ndim <= 4 and min(array.shape[-2:]) >= SMALLEST_SIDE:
+            elif (
+                array.dtype.kind in "biuf"
+                and array.ndim <= 4
+                and (array.ndim > 2 or min(array.shape) >= SMALLEST_SIDE)
+            ):
                 images |= _by_frame(name, array)
+        if (
+            len(matrices) == 1
+            and len(images) <= 1
+            and (profiles := _profiles(next(iter(matrices.values())), parameters)) is not None
+        ):
+            images = {"": profiles}
         largest = max((image.shape[-2:] for image in images.values()), key=prod, default=None)
         return cls(
             _lone_unnamed({name: image for name, image in images.items() if image.shape[-2:] == largest}),
@@ -69,7 +84,30 @@ class Contents:
             for name, image in self.images.items()
             if name.startswith(f"{camera}/")
         }
-        return Contents(_lone_unnamed(own), self.parameters)
+        return Contents(_lone_unnamed(own), self.parameters, units=self.units)
+
+
+def _profiles(matrix: Array, parameters: Mapping[str, object]) -> Array | None:
+    """Take a matrix as one profile a shot, if a parameter has a value for each of its rows or else of its columns.
+
+    Values that are named as a position may be the coordinates of an image, and don't count.
+    """
+    lengths = {
+        len(value)
+        for name, value in parameters.items()
+        if isinstance(value, np.ndarray)
+        and not re.fullmatch(
+            r"(.*[._/])?([xyz]|rows?|col\w*|pos\w*|pixels?|angles?|theta)([._].*|axis|s)?",
+            name,
+            re.IGNORECASE,
+        )
+    }
+    axes = [axis for axis in (0, 1) if matrix.shape[axis] in lengths]
+    return (
+        np.moveaxis(matrix, axes[0], 0)[:, None]
+        if len(axes) == 1 and matrix.shape[1 - axes[0]] >= SMALLEST_SIDE
+        else None
+    )
 
 
 def _by_frame(name: str, image: Array | FileArray) -> dict[str, Array | FileArray]:

@@ -65,7 +65,11 @@ def _labscript(file: Any) -> Contents:
         raise EigenshotError("labscript marked it as a failed shot")
     if not images:
         raise NotRunYet("it holds no image, so it has not run")
-    return Contents(images, parameters, cameras=tuple(cameras), failed=failed)
+    groups = [group["units"] for group in file["globals"].values() if "units" in group]
+    units = {
+        name: unit for group in groups for name, unit in group.attrs.items() if isinstance(unit, str) and unit
+    }
+    return Contents(images, parameters, cameras=tuple(cameras), failed=failed, units=units)
 
 
 def _artiq(group: Any) -> Contents:

@@ -10,6 +10,7 @@ from scipy import ndimage
 from eigenshot.arrays import Array
 from eigenshot.compute.binning import bin_factor, binned
 from eigenshot.compute.robust import robust_std
+from eigenshot.reading.counts import unwrapped
 
 CLEAR_SHADOW = 4.0  # in standard deviations of the background
 
@@ -28,8 +29,13 @@ class Evidence:
     @classmethod
     def of(cls, shots: Sequence[Mapping[str, Array]]) -> "Evidence":
         def thumbnail(frame: Array) -> Array:
+            # A cosmic ray in one frame would pass for a shadow in the other, so no pixel may outshine those nearby.
+            frame = frame.astype(np.float32)
+            inner = frame[3:-3, 2:-2]
+            np.minimum(inner, 1.3 * np.maximum(frame[6:, 4:], frame[:-6, :-4]), out=inner)
             return np.nan_to_num(binned(frame, bin_factor(frame.shape, 64**2)), posinf=0, neginf=0)
 
+        shots = [unwrapped(shot) for shot in shots]
         return cls({label: np.array([thumbnail(shot[label]) for shot in shots]) for label in shots[0]})
 
     def level(self, label: str) -> float:

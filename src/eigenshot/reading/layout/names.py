@@ -215,13 +215,19 @@ def without_strays(names: Sequence[str]) -> list[str]:
     ]
 
 
-def lone_dark(names: Sequence[str]) -> str | None:
-    """The one file of a run that is named as a dark frame."""
-    darks = [name for name in names if re.search("dark|df|b[ack]*g|bck|nolight", name, re.IGNORECASE)]
-    darks = (
-        [name for name in darks if claimed_role(name) in ("dark", "background")] if len(darks) < 20 else darks
+def lone_frames(names: Sequence[str]) -> list[str]:
+    """Find the one or two files among many that are named as a dark frame or as a probe."""
+    if len(names) <= MOST_FRAMES:
+        return []
+    pattern = re.compile(
+        "|".join(set().union(*(ROLE_WORDS[role] for role in ("dark", "background", "probe")))), re.IGNORECASE
     )
-    return darks[0] if len(darks) == 1 and len(names) > MOST_FRAMES else None
+    claims = defaultdict(list)
+    for name in filter(pattern.search, names):
+        claims[claimed_role(name)].append(name)
+    darks = claims["dark"] + claims["background"]
+    lone = darks + claims["probe"]
+    return lone if len(lone) <= 2 else darks if len(darks) == 1 else []
 
 
 def serial_numbers(names: Sequence[str]) -> list[int]:

@@ -23,7 +23,7 @@ from eigenshot.reading.layout.evidence import CLEAR_SHADOW, Evidence, too_low_fo
 from eigenshot.reading.layout.grouping import Address, Read, Shot, arrange, labels_of, lead_of, sample
 from eigenshot.reading.layout.listing import Listing
 from eigenshot.reading.layout.roles import guess_roles
-from eigenshot.reading.tables.file_names import parameters_in
+from eigenshot.reading.tables.file_names import Column, parameters_in
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,17 @@ class Plan:
         return np.array(found, object)
 
     @cached_property
-    def in_names(self) -> dict[str, Array]:
+    def in_names(self) -> dict[str, Column]:
         """The parameters that the names hold."""
-        return {name: np.array(values) for name, values in parameters_in(list(self.names)).items()}
+        return parameters_in(list(self.names))
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """The parameters' units, as far as the names or the first file tell."""
+        units = {name: column.unit for name, column in self.in_names.items() if column.unit}
+        with suppress(EigenshotError):
+            units |= self.read(lead_of(self.shots[0]).path).units
+        return units
 
     def extended(self, listing: Listing) -> "Plan":
         """The same layout and roles, for a listing with further files."""
@@ -71,8 +79,7 @@ def make_plan(
 ) -> Plan:
     """`frames` is the user's word on where the roles are. Without it they are guessed."""
     read = Cache(reader, camera, resources)
-    if "dark" not in frames and (dark := names.lone_dark([listing.name(path) for path in listing.files])):
-        frames = {**frames, "dark": {"file": dark}}
+    frames = _with_shared_files(listing, frames, read)
     tables = {role: where for role, where in frames.items() if isinstance(where, Mapping)}
     shared = {role: _shared_file(listing, where["file"]) for role, where in tables.items() if "file" in where}
     strips = {role: where for role, where in tables.items() if role not in shared}
@@ -88,6 +95,7 @@ def make_plan(
             )
         return arrange(replace(listing, files=own), read, patterns, least_period)
 
+    least_period = least_period or int("probe" in shared)
     shots = arranged(listing, least_period)
     labels = labels_of(shots)
     if "atoms" not in frames and not any(map(names.claimed_role, labels)):
@@ -140,6 +148,33 @@ def make_plan(
     return Plan(
         listing, planned, shape, dtypes, notes, read, lambda more: by_role(arranged(more, len(labels))), chunk
     )
+
+
+def _with_shared_files(listing: Listing, frames: Mapping[str, Any], read: Read) -> Mapping[str, Any]:
+    """Add the one dark frame or probe of a whole run. Their names say that they are special, and their counts which is which."""
+    files = [listing.name(path) for path in listing.files]
+    special = names.lone_frames(files)
+    if not special or "dark" in frames or (len(special) > 1 and frames):
+        return frames
+    roles = {name: "probe" if names.claimed_role(name) == "probe" else "dark" for name in special}
+    with suppress(EigenshotError, KeyError):
+        shot = next(name for name in files if name not in special)
+        evidence = Evidence.of(
+            [
+                {
+                    name: Address(listing.root / name).fetch(read(listing.root / name))
+                    for name in (*special, shot)
+                }
+            ]
+        )
+        for name in special:
+            lit = name not in evidence.dark and evidence.shadow(shot, name) > CLEAR_SHADOW
+            roles[name] = (
+                "probe" if lit and not frames and names.claimed_role(name) != "dark" else roles[name]
+            )
+    if len(set(roles.values())) < len(roles) or (frames and "probe" in roles.values()):
+        return frames
+    return {**frames, **{role: {"file": name} for name, role in roles.items()}}
 
 
 def _label(role: str, where: object, labels: list[str]) -> str:

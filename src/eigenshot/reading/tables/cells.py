@@ -45,7 +45,9 @@ def typed(cells: list[str], where: str) -> "pd.Series[Any]":
     )  # a spreadsheet's errors
     units = column[~blank].str.extract(r"^([-+\d.,]+) ?([^\W\d_]{1,3}|%)$")
     if len(units) and units[1].nunique(dropna=False) == 1 and units[1].notna().all():
-        column = units[0].reindex(column.index, fill_value="").astype(object)
+        numbers = typed(list(units[0].reindex(column.index, fill_value="")), where)
+        numbers.attrs["unit"] = units[1].iloc[0]
+        return numbers
     if 0 < len(odd := [cell for cell in column[~blank] if not is_numeric(cell)]) <= 0.2 * (~blank).sum():
         raise EigenshotError(f"{where}: {odd[0]!r} stands among numbers: correct it, or leave its cell empty")
     if not blank.all() and (dates := _dated(column.mask(blank), where)) is not None:

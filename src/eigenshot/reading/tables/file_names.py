@@ -2,18 +2,33 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from eigenshot.reading.layout.names import KNOWN_WORDS
 
 PREFIXES = {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
+DIMENSIONS = {"s": "time", "Hz": "frequency", "V": "voltage", "A": "current", "W": "power", "G": "field"}
+UNIT = f"[{''.join(PREFIXES)}]?(?:{'|'.join(DIMENSIONS)})"
 COUNTERS = {"im", "img", "pic", "shot", "run", "frame", "file", "raw", "od", "no", "id", "scan", "rep"}
 
 
-def parameters_in(names: Sequence[str]) -> dict[str, list[float]]:
-    """Values such as tof=15, tof_15 or tof15ms that all the names have, and that vary."""
+class Column(NamedTuple):
+    values: list[float]
+    unit: str
+
+
+def unit_in(name: str) -> str:
+    """Find the unit at the end of a parameter's name, as in tof_ms, "tof (ms)" or "tof [ms]". "" if there is none."""
+    found = re.search(rf"[(\[]\s*(\S+?)\s*[)\]]$|[_ /]({UNIT})$", name)
+    return found[1] or found[2] if found else ""
+
+
+def parameters_in(names: Sequence[str]) -> dict[str, Column]:
+    """Find values such as tof=15, tof_15, tof15ms or just 15ms that all the names have, and that vary."""
     pattern = re.compile(r"(?<![^\W_])([^\W\d_]+)([=_ ]?)([-+]?)(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([^\W\d_]*)")
     found = [
-        {key: rest for key, *rest in pattern.findall(re.sub(r"\.\w+(\[.*\])?$", "", name))} for name in names
+        {key: rest for key, *rest in pattern.findall(_with_dimension(re.sub(r"\.\w+(\[.*\])?$", "", name)))}
+        for name in names
     ]
     columns = {}
     for key in [
@@ -33,5 +48,11 @@ def parameters_in(names: Sequence[str]) -> dict[str, list[float]]:
                 continue
             scales = [PREFIXES.get(part[1], 1) for part in parts if part]
             values = [value * (scale / scales[0]) for value, scale in zip(values, scales, strict=True)]
-        columns[key] = values
-    return {key: values for key, values in columns.items() if len(set(values)) > 1 or len(names) == 1}
+        columns[key] = Column(values, units[0] * bool(re.fullmatch(UNIT, units[0])))
+    return {key: column for key, column in columns.items() if len(set(column.values)) > 1 or len(names) == 1}
+
+
+def _with_dimension(name: str) -> str:
+    """Name a value that has only a unit after that unit's dimension: 04ms becomes time=04ms."""
+    bare = rf"(?:^|(?<=/)|(?<=\d_))(\d+(?:[.,p]\d+)?[{''.join(PREFIXES)}]?(s|Hz|V|W))(?![^\W_])"
+    return re.sub(bare, lambda found: f"{DIMENSIONS[found[2]]}={found[1]}", name)

@@ -138,13 +138,18 @@ def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
     while start + 2 < len(rows) and _is_heading(rows[start + 1], rows[start + 2 :]):
         start += 1
     header, body = rows[start], [row for row in rows[start + 1 :] if not row[0].startswith("#")]
+    units: dict[str, str] = {}
     if (
         len(body) > 1
         and not any(map(is_numeric, body[0]))
         and any(map(is_numeric, body[1]))
         and len(header) > 1
     ):
-        body = body[1:]  # a row of units
+        units |= {
+            title.lstrip("# "): unit.strip("()[]")
+            for title, unit in zip(header, body.pop(0), strict=False)
+            if unit
+        }
     if all(is_numeric(cell) or cell.casefold() in ("true", "false") for cell in header if cell):
         raise EigenshotError(f"{name} has no header: put the column names in a line above the values")
     if wide := next((row for row in body if any(row[len(header) :])), None):
@@ -158,7 +163,11 @@ def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
         for i, title in enumerate(header)
         if title
     ]
-    return pd.concat(columns, axis=1)
+    table = pd.concat(columns, axis=1)
+    table.attrs["units"] = {
+        str(column.name): column.attrs["unit"] for column in columns if "unit" in column.attrs
+    } | units
+    return table
 
 
 def _is_heading(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

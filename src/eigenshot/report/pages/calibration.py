@@ -21,7 +21,7 @@ def page(result: Calibration) -> Page:
     )
     return Page(
         "Timing calibration",
-        [*findings(result), run.finding(result.run)],
+        [*run.cautions(result.run), *findings(result), run.finding(result.run)],
         [section(result), run.section(result.run)],
         run.with_columns(result.run, {"fraction": result.fraction, "fraction_error": result.fraction_error}),
         run.numbers(result.run) | {name: getattr(result, name) for name in names},

@@ -4,7 +4,7 @@ import numpy as np
 
 from eigenshot.physics.measurement import Measurement
 from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, by_shot
-from eigenshot.report.pages import modes, run
+from eigenshot.report.pages import comparison, modes, run
 
 
 def page(result: Measurement) -> Page:
@@ -15,7 +15,7 @@ def page(result: Measurement) -> Page:
     verdict = (
         f"The saved basis no longer describes {run.named(result.run, result.flagged)}."
         if len(flagged)
-        else "The saved basis describes all shots."
+        else f"Each shot {'by itself ' * bool(len(result.changes))}lies within the saved basis."
     )
     limit = Series("line", np.array([0, len(table) - 1]), np.ones(2), "limit")
     chart = Chart("Misfit over its limit", "shot", "novelty", [by_shot(result.novelty, "shots"), limit])
@@ -27,9 +27,14 @@ def page(result: Measurement) -> Page:
     )
     return Page(
         "New shots in a saved basis",
-        [Finding(verdict, "fit"), run.finding(result.run)],
+        [
+            *run.cautions(result.run),
+            *(Finding(f"Against the saved run: {text}") for text in comparison.sentences(result.changes)),
+            Finding(verdict, "fit"),
+            run.finding(result.run),
+        ],
         [fit, modes.section(result), run.section(result.run)],
         table,
-        run.numbers(result.run) | {"flagged": flagged, "modes": result.mode_table},
+        run.numbers(result.run) | {"flagged": flagged, "changes": result.changes, "modes": result.mode_table},
         modes.explorer(result, table),
     )

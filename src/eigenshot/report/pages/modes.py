@@ -1,5 +1,6 @@
 """The parts of a report that are about named modes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.physics.analysis import InModes
-from eigenshot.physics.causes.oscillations import wave_of
+from eigenshot.physics.causes.modes import SHAKY
 from eigenshot.physics.causes.parameters import ORDER
 from eigenshot.physics.causes.residuals import binned_view, residuals
 from eigenshot.physics.measurement import Measurement
@@ -26,15 +27,16 @@ from eigenshot.report.page import (
 
 MOST_PANELS = 12
 THUMBNAIL_BYTES = 2_500_000  # for all shots together
-SHAKY = 0.7
 
 
 def columns(result: InModes) -> dict[str, Array]:
     return dict(zip(result.names, result.modes.weights.T, strict=True))
 
 
-def amount(value: float, unit: str) -> str:
-    number = f"{value:#.2g}" if value < 9.95 else f"{value:.0f}"
+def amount(value: float, unit: str, error: float = np.nan) -> str:
+    """Write a spread, and its error to the same place if it has one."""
+    places = max(0, 1 - int(np.floor(np.log10(value)))) if value > 0 else 0
+    number = f"{value:.{places}f}" + f" ± {max(error, 10.0**-places):.{places}f}" * bool(error > 0)
     return f"{number}%" if unit == "%" else f"{number} {unit}"
 
 
@@ -46,16 +48,16 @@ def detail(row: dict[Any, Any]) -> str:
 
 def _rms(result: InModes) -> Array:
     """Of these shots' weights, about the basis's mean."""
-    weights = result.modes.weights[result.run.used]
+    weights = result.modes.weights[result.modes.used]
     return np.asarray(np.sqrt(np.sum(weights**2, axis=0) / (len(weights) or np.nan)))
 
 
 def section(
-    result: InModes, drivers: pd.DataFrame | None = None, oscillations: pd.DataFrame | None = None
+    result: InModes, drivers: pd.DataFrame | None = None, curves: pd.DataFrame | None = None
 ) -> Section:
     rows = result.mode_table.to_dict("records")
     panels = [
-        _panel(result, index, row, drivers, oscillations)
+        _panel(result, index, row, drivers, curves)
         for index, row in enumerate(rows[:MOST_PANELS])
         if not row["secondary"]
     ]
@@ -65,11 +67,7 @@ def section(
             table.insert(3, "saved rms", table["rms"])
             table["rms"] = _rms(result)
         table = table.loc[minor].reset_index(names="mode")
-        panels.append(
-            Panel(
-                "Further modes", "One whose detail is a product is a side effect of those modes.", table=table
-            )
-        )
+        panels.append(Panel("Further modes", "", table=table))
     return Section(
         "Modes",
         "Each is one cause. Its image is what a weight of 1 adds to the mean.",
@@ -84,7 +82,7 @@ def _panel(
     index: int,
     row: dict[Any, Any],
     drivers: pd.DataFrame | None,
-    oscillations: pd.DataFrame | None,
+    curves: pd.DataFrame | None,
 ) -> Panel:
     mean, image, weights = result.modes.mean, result.modes.components[index], result.modes.weights[:, index]
     label = f"weight in {row['unit']}"
@@ -93,32 +91,73 @@ def _panel(
         if drivers is None
         else [name for name in drivers["parameter"][drivers["mode"] == index] if name != ORDER]
     )
-    against = names[0] if names else ORDER
-    series = [by_shot(weights, "shots", x=plottable(result.run.table[against]) if names else None)]
-    fits = (
+    against = names[0] if names and names[0] in result.run.table else ORDER
+    x = plottable(result.run.table[against]) if against != ORDER else np.arange(len(weights))
+    series, charts = [by_shot(weights, "shots", x=x)], []
+    own: Iterable[tuple[Any, pd.DataFrame]] = (
         []
-        if oscillations is None
-        else oscillations[(oscillations["mode"] == index) & (oscillations["parameter"] == against)].to_dict(
-            "records"
-        )
+        if curves is None
+        else curves[(curves["mode"] == index) & (curves["parameter"] == against)].groupby("of", sort=False)
     )
-    if fits and series[0].x.dtype.kind in "iuf":
-        grid = np.linspace(np.nanmin(series[0].x), np.nanmax(series[0].x), 400)
-        series.append(Series("line", grid, wave_of(fits[0])(grid), "fit"))  # type: ignore[arg-type]
+    for of, curve in own if x.dtype.kind in "iuf" else []:
+        line = Series("line", curve["x"].to_numpy(), curve["y"].to_numpy(), "law")
+        if str(of).endswith(("width_row", "width_column")):
+            unit, scale = (
+                ("µm", result.run.reduction.optics.pixel)
+                if result.run.pixel and result.run.reduction
+                else ("pixels", 1)
+            )
+            charts.append(
+                Chart(
+                    str(of),
+                    against,
+                    unit,
+                    [by_shot(result.run.table[of].to_numpy() * scale, "shots", x=x), line],
+                )
+            )
+        else:
+            series.append(line)
+    if names and len(series) == 1 and not charts and x.dtype.kind in "iuf":
+        means = pd.Series(weights).groupby(
+            x if len(np.unique(x)) <= len(x) / 2 else pd.qcut(x, max(2, len(x) // 5), duplicates="drop").codes
+        )
+        series.append(
+            Series(
+                "line",
+                pd.Series(x).groupby(means.ngroup()).mean().to_numpy(),
+                means.mean().to_numpy(),
+                "means",
+            )
+        )
     push = np.float32(2 * row["rms"])
-    limits = Picture("", np.maximum(mean + push * image, mean - push * image)).scale()
+    low, high = mean - push * image, mean + push * image
+    if (model := result.model) and model.aligned:  # where the mode's image is only a tangent
+        change = np.outer([-1, 1], np.eye(len(result.labels))[index]) * min(
+            push, 0.9 * np.nanmax(abs(weights))
+        )
+        low, high = model.render(
+            *model.changed(
+                np.zeros((2, len(model.quantities[0].filter))), np.zeros((2, len(model.filters))), change
+            )
+        )
+    limits = Picture("", np.maximum(low, high)).scale()
     figures: list[Picture | Chart] = [
         Picture(f"Mode {index}: {row['label']}", image, signed=True),
-        Picture("Mean − 2σ", mean - push * image, limits=limits),
-        Picture("Mean + 2σ", mean + push * image, limits=limits),
-        Chart("Weights", against, label, series),
-        Chart("Histogram", label, "shots", [histogram(weights)]),
+        Picture("Mean − 2σ", low, limits=limits),
+        Picture("Mean + 2σ", high, limits=limits),
+        *(
+            charts[:2]
+            or [
+                Chart("Weights", against, label, series),
+                Chart("Histogram", label, "shots", [histogram(weights)]),
+            ]
+        ),
     ]
     text = f"{amount(row['rms'], row['unit'])} rms, {percent(result.modes.variances[index] / result.modes.total_variance)} of the variance."
     if isinstance(result, Measurement):
         here = amount(_rms(result)[index], row["unit"])
         text = f"These shots: {here} rms about the saved mean. The saved run: {text}"
-    text += f" Match with its name {row['match']:.2f}." * bool(np.isfinite(row["match"]))
+    text += f" One shot's noise is {amount(row['noise'], row['unit'])}." if row["noise"] > 0 else ""
     text += f" Stability {row['stability']:.2f}." * bool(np.isfinite(row["stability"]))
     text += f" It and mode {row['partner']} are the sine and cosine of one motion." * (row["partner"] >= 0)
     title = f"Mode {index}: {row['label']}" + f", {detail(row)}" * (row["label"] in ("shift", "width"))
@@ -129,7 +168,9 @@ def _panel(
 def explorer(result: InModes, table: pd.DataFrame) -> Explorer:
     """All that varies in the table, and small images of the shots if they are at hand."""
     varying = [
-        name for name in table.columns if name not in ("file", "set_aside") and table[name].nunique() > 1
+        name
+        for name in table.columns
+        if name not in ("file", "set_aside") and not name.endswith("_error") and table[name].nunique() > 1
     ]
     first = [name for name in result.names if name in varying]
     values = {name: plottable(table[name]) for name in dict.fromkeys([*first, *varying])}
@@ -140,5 +181,9 @@ def explorer(result: InModes, table: pd.DataFrame) -> Explorer:
     view = binned_view(
         basis.mean.shape, min(128**2, THUMBNAIL_BYTES // (len(used) + 4 * len(basis.variances)))
     )
-    left = result.shots.blocks.with_nan_rows(residuals(result.shots.blocks, basis, basis.weights[used], view))
-    return Explorer(values, view.step, view.of(basis.mean), view.of(basis.components), basis.weights, left)
+    left = result.shots.blocks.with_nan_rows(
+        residuals(result.shots.blocks, basis, np.nan_to_num(basis.weights[used]), view)
+    )
+    return Explorer(
+        values, view.step, view.of(basis.mean), view.of(basis.components), np.nan_to_num(basis.weights), left
+    )

@@ -48,7 +48,7 @@ def page(result: Phase) -> Page:
     numbers["fringe"] = asdict(result.fringe) if result.fringe else None
     return Page(
         "Interferometer phase",
-        [*findings(result), run.finding(result.run)],
+        [*run.cautions(result.run), *findings(result), run.finding(result.run)],
         [*sections, run.section(result.run)],
         run.with_columns(result.run, columns),
         run.numbers(result.run) | numbers,

@@ -14,17 +14,19 @@ MOST_NAMED = 3
 
 
 def page(run: Run) -> Page:
-    return Page("Shots", [finding(run)], [section(run)], run.table, numbers(run))
+    return Page("Shots", [*cautions(run), finding(run)], [section(run)], run.table, numbers(run))
 
 
 def finding(run: Run) -> Finding:
     aside = int((~run.used).sum())
-    cautions = "".join(f" Caution: {caution}" for caution in run.cautions)
     rows, columns = run.mask.shape
     verdict = f"{aside} {'was' if aside == 1 else 'were'} set aside" if aside else "none was set aside"
-    return Finding(
-        f"Of {counted(len(run.table), 'shot')} of {rows} × {columns} pixels, {verdict}.{cautions}", "shots"
-    )
+    return Finding(f"Of {counted(len(run.table), 'shot')} of {rows} × {columns} pixels, {verdict}.", "shots")
+
+
+def cautions(run: Run) -> list[Finding]:
+    """Word what may make the results wrong. It comes first on every page."""
+    return [Finding(f"Caution: {caution}", "shots") for caution in run.cautions]
 
 
 def named(run: Run, chosen: Array) -> str:
@@ -40,13 +42,21 @@ def section(run: Run) -> Section:
     figures: list[Picture | Chart] = [
         Picture(f"Lit pixels: {run.mask.mean():.0%}", run.mask.astype(float), limits=(0, 1)),
         Picture(f"Pixels with atoms: {run.atom_mask.mean():.0%}", run.atom_mask.astype(float), limits=(0, 1)),
-        Chart(label.capitalize(), "shot", label, [by_shot(run.table[amount].to_numpy(float))]),
+        Chart(
+            label.capitalize(),
+            "shot",
+            label,
+            [
+                by_shot(
+                    run.table[amount].to_numpy(float),
+                    error=np.asarray(run.table[f"{amount}_error"]) if run.units else None,
+                )
+            ],
+        ),
     ]
     text = (
         "Yellow pixels are in the mask. Unlit pixels hold 0, and sums are taken over the pixels with atoms."
     )
-    if opaque := np.count_nonzero(run.table.get("opaque_pixels", pd.Series([0])) > 0):
-        text += f" Opaque pixels were floored in {counted(int(opaque), 'shot')}, whose sums may be too low."
     panels = [Panel("Masks", text, figures)]
     if not run.used.all():
         aside = run.table.loc[~run.used, ["file", "set_aside"]].rename(columns={"set_aside": "reason"})
@@ -61,6 +71,7 @@ def numbers(run: Run) -> dict[str, Any]:
         "shape": run.mask.shape,
         "set_aside": dict(zip(aside["file"], aside["set_aside"], strict=True)),
         "notes": run.notes,
+        "units": run.units,
     }
 
 

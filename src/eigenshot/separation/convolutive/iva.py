@@ -19,7 +19,7 @@ from eigenshot.separation.pca.rank import numerical_rank
 
 FEWEST_FRAMES = 16
 ROUNDING = 2e-6  # of sums in single precision
-MOST_CHANNELS = 32
+MOST_MICROPHONES = 32
 BLOCK = 2**15  # numbers transformed at once
 # With a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better.
 WARM_STEPS = 4
@@ -83,9 +83,9 @@ def iva(
         (5000, 2)
     """
     data = as_numbers(recording, "recording")
-    if data.ndim != 2 or data.dtype.kind == "c" or not 2 <= data.shape[1] <= MOST_CHANNELS:
+    if data.ndim != 2 or data.dtype.kind == "c" or not 2 <= data.shape[1] <= MOST_MICROPHONES:
         raise EigenshotError(
-            f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_CHANNELS} channels)"
+            f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_MICROPHONES} channels)"
         )
     length, channels = data.shape
     frame = frame or int(np.clip(2 ** np.floor(np.log2(length / 32)), 16, 2048))

@@ -15,7 +15,7 @@ from eigenshot.compute.threads import total
 
 
 @dataclass(frozen=True)
-class Moments:
+class FeatureMoments:
     """The moments of so many samples. Those of two batches add up to those of both (Chan, Golub and LeVeque, 1979).
 
     Attributes:
@@ -28,14 +28,14 @@ class Moments:
     squares: Array
     products: Array | None
 
-    def __add__(self, other: Moments) -> Moments:
+    def __add__(self, other: FeatureMoments) -> FeatureMoments:
         samples = self.samples + other.samples
         apart = np.subtract(other.mean, self.mean, dtype=np.result_type(self.mean, float))
         weight, products = self.samples * other.samples / samples, None
         if self.products is not None and other.products is not None:
             products = self.products + other.products + np.outer(weight * apart, apart.conj())
         squares = weight * abs(apart) ** 2 + self.squares + other.squares
-        return Moments(samples, self.mean + apart * (other.samples / samples), squares, products)
+        return FeatureMoments(samples, self.mean + apart * (other.samples / samples), squares, products)
 
 
 class Bands(NamedTuple):
@@ -46,7 +46,7 @@ class Bands(NamedTuple):
     products: Array | None
 
 
-def moments_of(blocks: Blocks, dtype: np.dtype, *, gram: bool) -> Moments:
+def moments_of(blocks: Blocks, dtype: np.dtype, *, gram: bool) -> FeatureMoments:
     """Take the moments in one pass, and with `gram` the short side's products too."""
 
     def on_band(band: InMemory, _: slice) -> Bands:
@@ -59,10 +59,12 @@ def moments_of(blocks: Blocks, dtype: np.dtype, *, gram: bool) -> Moments:
                 lambda batch, _: _of_batch(batch, dtype, wide=False if gram else None, gram=gram)
             )
         bands = blocks.sweep_across(on_band)
-    return Moments(blocks.samples, np.concatenate(bands.means), np.concatenate(bands.squares), bands.products)
+    return FeatureMoments(
+        blocks.samples, np.concatenate(bands.means), np.concatenate(bands.squares), bands.products
+    )
 
 
-def _of_batch(batch: InMemory, dtype: np.dtype, *, wide: bool | None, gram: bool) -> Moments:
+def _of_batch(batch: InMemory, dtype: np.dtype, *, wide: bool | None, gram: bool) -> FeatureMoments:
     origin = _typical_sample(batch).astype(dtype)
     matrix = BlockMatrix.of(batch, origin, dtype, wide)
     xp, (short, long) = namespace(batch.matrix), matrix.shape
@@ -89,7 +91,7 @@ def _of_batch(batch: InMemory, dtype: np.dtype, *, wide: bool | None, gram: bool
     elif gram:
         products -= np.outer(sums, shift.conj())
     squares = (squares.real - (sums * shift.conj()).real).clip(0)
-    return Moments(batch.samples, origin + shift, squares, products if gram else None)
+    return FeatureMoments(batch.samples, origin + shift, squares, products if gram else None)
 
 
 def _typical_sample(batch: InMemory) -> Array:

@@ -21,7 +21,7 @@ from eigenshot.compute.threads import each, one_blas_thread, total
 from eigenshot.errors import EigenshotError
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.pca.centring import Centred, check_variation
-from eigenshot.separation.pca.rank import FEWEST_FOR_A_BULK, count_sources, white_edge
+from eigenshot.separation.pca.rank import MOST_CHANNELS, count_sources, white_edge
 from eigenshot.separation.pca.svd import SVD, truncated_svd
 
 FEWEST_SAMPLES = 3
@@ -75,7 +75,7 @@ def needs_double(found: SVD, n_components: int | None) -> bool:
         )
     spectrum = spectrum[: np.count_nonzero(found.centred.variance)]
     weakest = len(spectrum) // 2 if n_components is None else n_components
-    if n_components is None and len(spectrum) < FEWEST_FOR_A_BULK and not found.centred.wide:
+    if n_components is None and len(spectrum) < MOST_CHANNELS and not found.centred.wide:
         weakest = len(spectrum)  # all may be kept
     return bool(spectrum[0] > SINGLE_PRECISION_RANGE * spectrum[min(weakest, len(spectrum) - 1)])
 
@@ -84,7 +84,12 @@ def decomposition_of(found: SVD, n_components: int | None, most: int = maxsize) 
     check_variation(centred := found.centred)
     blocks, spectrum, count, floor = centred.blocks, found.variances, found.vectors.shape[1], found.floor
     if found.projection is None:  # the whole spectrum is known
-        sources, floor = count_sources(spectrum, blocks.samples, centred.variance, centred.dtype)
+        sources, floor = count_sources(
+            spectrum,
+            blocks.samples,
+            int(np.count_nonzero(centred.variance)),
+            complex_data=centred.dtype.kind == "c",
+        )
         count = min(sources, most) if n_components is None else n_components
         check_memory(blocks, count)
     components, weights = found.factors(count)

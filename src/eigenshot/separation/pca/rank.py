@@ -1,38 +1,67 @@
 """How many eigenvalues of a covariance matrix stand above its noise."""
 
-from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenshot.arrays import Array
 
 ROUNDING = 1e-13  # eigenvalues this far below the largest are zero but for rounding
-FAR_ABOVE = 1.5  # times an eigenvalue at the top of the noise
-FEWEST_FOR_A_BULK = 16  # channels needed before the noise eigenvalues show their distribution
+MOST_CHANNELS = 64  # of a recording whose noise is taken to be white. Fewer eigenvalues may not show an edge
+DEEPEST = 40  # eigenvalues below a candidate, from which the noise's edge is extrapolated
+TRACY_WIDOM = 2.02  # the 99% point of that law
+# For the error of the extrapolation from m eigenvalues, a + b / m is added to it. Set on white and blurred
+# noise of 8 to 2,000 samples, so that under 1% of runs show a false source.
+ALLOWANCE = 0.8, 22.0
+
+
+class Count(NamedTuple):
+    """The number of sources, and the largest variance that noise alone would give."""
+
+    sources: int
+    floor: float
 
 
 def numerical_rank(variances: Array, rounding: float = ROUNDING) -> int:
     return int(np.sum(variances > rounding * variances.max()))
 
 
-def count_sources(variances: Array, samples: int, stds: Array, dtype: np.dtype) -> tuple[int, float]:
-    """The number of sources, and the largest variance that noise alone would give.
-
-    `variances` is the whole spectrum, in falling order. A feature that is constant takes no part.
-    """
-    features, complex_data = int(np.count_nonzero(stds)), dtype.kind == "c"
-    variances = variances[:features]
+def count_sources(variances: Array, samples: int, features: int, *, complex_data: bool = False) -> Count:
+    """Count the sources in a spectrum, or in the top of one, of `features` that vary."""
+    short, long = sorted((samples - 1, features))
+    variances = variances[:short]
     rank = numerical_rank(variances)
-    if rank <= len(variances) / 2 and samples <= features:
-        return rank, 0.0  # free of noise
-    variances = variances[:rank]
-    if samples > features:
-        count = count_above_flat_floor(variances, samples, complex_data=complex_data)
-        if count < rank:
-            return count, float(variances[count])
-        if rank < FEWEST_FOR_A_BULK or rank <= features / 2:
-            return rank, 0.0
-    return count_above_bulk(variances, max(samples - 1, features))
+    # Blur makes a spectrum fall smoothly down to the rounding, and the lack of any noise in one step.
+    if rank <= len(variances) / 2 and (not rank or variances[rank - 1] > ROUNDING**0.75 * variances[0]):
+        return Count(rank, 0.0)  # free of noise
+    if samples > features <= MOST_CHANNELS:
+        count = count_above_flat_floor(variances[:rank], samples, complex_data=complex_data)
+        if count < rank or rank < DEEPEST / 2:
+            return Count(count, float(variances[count]) if count < rank else 0.0)
+    return _count_above_edge(variances[:rank], short, long)
+
+
+def _count_above_edge(variances: Array, short: int, long: int) -> Count:
+    """Find the last eigenvalue that stands above the edge of those below it (after Onatski, 2010).
+
+    Whatever the noise's covariance, its j-th eigenvalue lies about (3πj/2)^⅔ units below that edge, and the
+    first passes it by the Tracy-Widom law in those units. So the edge and the unit are read off the spectrum.
+    """
+    logs, candidates = np.log(variances), np.arange(max(1, min(len(variances) - 2, short * 7 // 8)))
+    if len(logs) < 3:
+        return Count(int(logs[0] - logs[-1] > np.log(3)), float(variances[-1]))
+    depth = np.clip((len(logs) - 1 - candidates) * 2 // 3, 2, DEEPEST)
+    near = (depth + 1) // 3
+    near_place, deep_place = ((1.5 * np.pi * (j + 0.3)) ** (2 / 3) for j in (near, depth))
+    white = (
+        np.log(white_edge(short - candidates, long) / white_edge(short - candidates, long, 0)) / TRACY_WIDOM
+    )
+    unit = np.maximum((logs[candidates + near] - logs[candidates + depth]) / (deep_place - near_place), white)
+    edges = logs[candidates + near] + unit * (near_place + TRACY_WIDOM + ALLOWANCE[0] + ALLOWANCE[1] / depth)
+    count = int(np.max(np.flatnonzero(logs[candidates] > edges), initial=-1)) + 1
+    if not count:
+        return Count(0, float(np.exp(edges[0])))
+    return Count(count, float(np.exp(edges[count - 1 : count + 1].min())))
 
 
 def count_above_flat_floor(variances: Array, samples: int, *, complex_data: bool) -> int:
@@ -55,86 +84,10 @@ def count_above_flat_floor(variances: Array, samples: int, *, complex_data: bool
     return count if variances[count] < arithmetic[count] * (1 + scatter) ** 2 else size
 
 
-def count_above_bulk(variances: Array, long_side: int) -> tuple[int, float]:
-    """The count for noise that is blurred or uneven, as a camera's is.
-
-    Such noise acts like white noise on fewer pixels, so its eigenvalues still follow the
-    Marchenko-Pastur law, only a wider one. A source lies beyond that law's edge, and is parted
-    from the eigenvalues below by a gap (Onatski, 2010).
-    """
-    # A cliff in the spectrum shows sources even where they outnumber the noise eigenvalues.
-    top = variances[: 3 * len(variances) // 4 + 1]
-    cliffs = np.flatnonzero(top[:-1] > 3 * top[1:])
-    count = int(cliffs[-1]) + 1 if len(cliffs) and len(variances) > 3 else 0
-    # Real runs have a tail of sources with no gap. Those three times as far out as the edge need none.
-    median = np.median(variances[count:])
-    surely = median * (_robust_edge(variances[count:], long_side) / median) ** 3
-    while (above := int(np.sum(variances > _robust_edge(variances[count:], long_side)))) > count:
-        count = above
-    while True:
-        noise = variances[count:]
-        edge = max(_fitted_edge(noise), noise.mean() * white_edge(len(noise), long_side))
-        if not count or variances[count - 1] > min(surely, max(edge, noise[0] + 4 * _edge_spacing(noise))):
-            return count, float(max(min(edge, surely), noise[0]))
-        count -= 1
-
-
-def count_leading(values: Array, residuals: Array, total: float, short: int, long: int) -> tuple[int, float]:
-    """The count and the noise's edge from the top of a spectrum, whose sum is `total`, as Lanczos finds it.
-
-    The top of the noise is crowded. A source stands clear of the values below by more than their spacing and
-    its own doubt, or lies far above them all. The last six values are never counted.
-    """
-    for count in range(len(values) - 6, 0, -1):
-        value, noise = values[count - 1], values[count:]
-        white = (total - values[:count].sum()) / (short - count) * white_edge(short - count, long)
-        edge = noise[0] + max(4 * _edge_spacing(noise), residuals[count - 1])
-        if value > white and value > min(edge, FAR_ABOVE * values[-1]):
-            return count, float(max(noise[0], min(white, value)))
-    return 0, float(values[0] + residuals[0])
-
-
-def _robust_edge(spectrum: Array, long_side: int) -> float:
-    """The edge of the law through two low quantiles, which sources don't move. It errs low."""
-    low, median = np.quantile(spectrum, [0.1, 0.5], method="lower")
-    aspects, lows, medians = _marchenko_pastur_quantiles()
-    aspect = max(np.interp(median / low, medians / lows, aspects), len(spectrum) / long_side)
-    mean = median / np.interp(aspect, aspects, medians)
-    return float(mean * white_edge(len(spectrum), len(spectrum) / aspect))
-
-
-def _fitted_edge(noise: Array) -> float:
-    """The edge of the shifted law with the same mean, variance and skewness."""
-    spread = noise.std()
-    if spread == 0:
-        return float(noise[0])
-    skewness = np.clip(np.mean((noise - noise.mean()) ** 3) / spread**3, 0.01, 1)
-    return float(noise.mean() + spread * (white_edge(len(noise), len(noise) / skewness**2) - 1) / skewness)
-
-
-def white_edge(short: float, long: float) -> float:
+def white_edge(short: Any, long: float, units: float = TRACY_WIDOM) -> Any:
     """The largest eigenvalue that white noise gives in 99 of 100 runs, over the mean eigenvalue."""
     root = np.sqrt(short) + np.sqrt(long)
-    tracy_widom = root * (short**-0.5 + long**-0.5) ** (1 / 3)
-    return float((root**2 + 2.02 * tracy_widom) / long)
-
-
-def _edge_spacing(noise: Array) -> float:
-    """The usual gap at the top of the noise, where eigenvalue j lies j^(2/3) such gaps down."""
-    top = noise[:10]
-    return float((top[0] - top[-1]) / max(1, len(top) - 1) ** (2 / 3))
-
-
-@cache
-def _marchenko_pastur_quantiles() -> tuple[Array, Array, Array]:
-    """Aspect ratios, and the law's 10% and 50% quantiles at each."""
-    aspects = np.linspace(0, 0.999, 100) ** 2
-    angles = np.linspace(0, np.pi, 400)
-    values = 1 + aspects[:, None] - 2 * np.sqrt(aspects[:, None]) * np.cos(angles)
-    mass = np.cumsum(np.sin(angles) ** 2 / values, axis=1)
-    quantiles = [np.interp([0.1, 0.5], m / m[-1], v) for m, v in zip(mass, values, strict=True)]
-    lows, medians = np.transpose(quantiles)
-    return aspects, lows, medians
+    return (root**2 + units * root * (short**-0.5 + long**-0.5) ** (1 / 3)) / long
 
 
 def count_sensor_sources(spectrum: Array, samples: int, *, complex_data: bool) -> int:

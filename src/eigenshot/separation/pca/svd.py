@@ -19,7 +19,7 @@ from eigenshot.separation.linalg import eigh_descending, orientation
 from eigenshot.separation.pca.centring import Centred
 from eigenshot.separation.pca.lanczos import Ritz, lanczos
 from eigenshot.separation.pca.moments import moments_of
-from eigenshot.separation.pca.rank import count_leading, count_sources, numerical_rank
+from eigenshot.separation.pca.rank import Count, count_sources, numerical_rank
 
 LARGEST_GRAM = 2500  # rows: past it, the cost would grow with the square of the shots
 GRAM_BYTES = 48  # for each entry: the sums of two threads, and the eigenvectors with their workspace
@@ -162,22 +162,23 @@ def _evident_sources(blocks: Blocks) -> int:
     if found.products is None or not np.isfinite(found.products).all() or not found.squares.any():
         return 0
     spectrum = eigh_descending(found.products)[0][: pilot.samples - 1]
-    return count_sources(spectrum, pilot.samples, found.squares, pilot.precision)[0]
+    return count_sources(spectrum, pilot.samples, int(np.count_nonzero(found.squares))).sources
 
 
-def _sources(centred: Centred, ritz: Ritz, evident: int) -> tuple[int, float]:
-    """Count the sources among the Ritz values, and give the noise's edge."""
-    samples, varying = centred.blocks.samples, int(np.count_nonzero(centred.variance))
-    short, long = sorted((samples - 1, varying))
-    if short <= len(ritz.values) or numerical_rank(ritz.values) < len(ritz.values):  # the rest is 0
-        spectrum = np.r_[ritz.values, np.zeros(short)][:short]
-        return count_sources(spectrum, samples, centred.variance, centred.dtype)
-    everything = float(centred.variance.sum(dtype=float)) * (samples - 1)
-    count, floor = count_leading(ritz.values, ritz.residuals, everything, short, long)
+def _sources(centred: Centred, ritz: Ritz, evident: int) -> Count:
+    """Count the sources among the Ritz values."""
+    found = count_sources(
+        ritz.values,
+        centred.blocks.samples,
+        int(np.count_nonzero(centred.variance)),
+        complex_data=centred.dtype.kind == "c",
+    )
+    if (rank := numerical_rank(ritz.values)) < len(ritz.values):  # the rest is 0
+        return Count(rank, 0.0)
     return (
-        (count, floor)
-        if count >= evident
-        else (evident, float(ritz.values[min(evident, len(ritz.values) - 1)]))
+        found
+        if found.sources >= evident
+        else Count(evident, float(ritz.values[min(evident, len(ritz.values) - 1)]))
     )
 
 

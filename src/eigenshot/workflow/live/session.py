@@ -11,18 +11,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
+from eigenshot.compute.binning import binned
 from eigenshot.compute.blocks import InMemory
 from eigenshot.compute.inputs import blocks_of
 from eigenshot.compute.resources import Resources
 from eigenshot.compute.threads import one_blas_thread
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.exposure import Exposures
-from eigenshot.imaging.pipeline import reduce_shots
 from eigenshot.imaging.screening import fingerprints, not_finite, screen, with_repeats
 from eigenshot.imaging.shots import Run, Shots
-from eigenshot.imaging.table import TableMaker
 from eigenshot.options import COUNT, RESOURCES, ImagingOptions, Options, checked, spelled_out, stated
 from eigenshot.physics.analysis import Analysis
+from eigenshot.physics.clouds.measures import Clouds, measure
 from eigenshot.physics.interference.calibration import Calibration
 from eigenshot.physics.interference.phase import Phase
 from eigenshot.physics.measurement import measure_in
@@ -32,10 +32,11 @@ from eigenshot.reading.stacks import Stacks, read_stacks
 from eigenshot.reading.tables.selection import logged_as, picks
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.pca.incremental import IncrementalPCA, continued
-from eigenshot.workflow.analyze import analyze_components
+from eigenshot.workflow.analyze import analyze_shots
 from eigenshot.workflow.apply import options_of, saved_analysis
 from eigenshot.workflow.calibrate import calibrate
 from eigenshot.workflow.live.window import Entry, Window
+from eigenshot.workflow.load import measured_shots
 from eigenshot.workflow.phase import Ports, Reference, phase
 from eigenshot.workflow.saving.recipe import recorded
 
@@ -90,6 +91,7 @@ class Live:
         self._whole: tuple[int, ...] = ()
         self._renewed = 0  # the count of shots at that time
         self._rows: dict[int, dict[str, Any]] = {}
+        self._clouds: dict[int, Clouds] = {}  # of each shot by itself
         self._context: list[Exposures] = []
         self._images: Array | None = None
         self._sums: IncrementalPCA | None = None
@@ -121,7 +123,9 @@ class Live:
             return self.add(
                 read.frames, read.first_parameters() | dict(parameters or {}), name=name or read.names[0]
             )
-        raw = from_arrays(shot, self.options)
+        if isinstance(shot, np.ndarray):
+            shot = np.atleast_2d(shot)
+        raw = from_arrays(shot, {**self.options, "table": None})
         if len(raw) != 1:
             raise EigenshotError(f"add takes one shot, not {len(raw)}: call it for each")
         stacks = raw.read()
@@ -157,7 +161,7 @@ class Live:
             ):
                 self.renew()
             elif usable:
-                self._develop(Exposures(stacks.frames), name, parameters or {}, slot)
+                self._reduce(Exposures(stacks.frames), name, parameters or {}, slot)
             elif self._images is not None:
                 self._images[slot] = np.nan
             return self._rows[slot] | self._measured(slot)
@@ -175,28 +179,32 @@ class Live:
         reasons = screen(together, np.ones(len(recent), bool), usual)
         return str(with_repeats(reasons, fingerprints(together), usual)[-1])
 
-    def _develop(self, exposures: Exposures, name: str, parameters: Mapping[str, Any], slot: int) -> None:
+    def _reduce(self, exposures: Exposures, name: str, parameters: Mapping[str, Any], slot: int) -> None:
         assert self._run and self._run.reduction and self._images is not None and self._sums
-        reduction, table_maker = (
-            self._run.reduction,
-            TableMaker(self.options, exposures.shape[1:], self._whole),
+        reduction = self._run.reduction
+        images, backgrounds = reduction.reduce(
+            exposures,
+            reduction.optics.factors(pd.DataFrame([parameters]))
+            if reduction.optics.detuning
+            else np.ones(1, np.float32),
         )
-        images, opaque = reduction.develop(exposures)
-        measured = {
-            column: float(values[0])
-            for column, values in table_maker.measure(images, opaque, reduction).items()
-        }
+        self._images[slot] = binned(images[0], reduction.binning) if reduction.binning > 1 else images[0]
+        clouds, image = self._run.clouds, blocks_of(self._images[slot : slot + 1])
+        columns, _, self._clouds[slot], _ = measure(
+            image, backgrounds, reduction, self.options, clouds.regions, clouds
+        )
         logged = {
-            logged_as(column, ["file", "set_aside", *measured]): value for column, value in parameters.items()
+            logged_as(column, ["file", "set_aside", *columns]): value for column, value in parameters.items()
         }
-        self._rows[slot] = {"file": name, **logged, "set_aside": "", **measured}
-        self._images[slot] = table_maker.binned(images[0])
+        self._rows[slot] = {"file": name, **logged, "set_aside": ""} | {
+            c: float(v[0]) for c, v in columns.items()
+        }
         self._sums.include(slot)
 
     def _measured(self, slot: int) -> dict[str, Any]:
         if self.basis is None or self._run is None or self._images is None or self._rows[slot]["set_aside"]:
             return {}
-        run = replace(self._run, table=pd.DataFrame({"set_aside": [""]}))
+        run = replace(self._run, table=pd.DataFrame({"set_aside": [""]}), units={}, clouds=self._clouds[slot])
         found = measure_in(self.basis, Shots(blocks_of(self._images[slot : slot + 1]), run))
         return dict(zip(found.names, found.weights[0].tolist(), strict=True)) | {"flag": found.flags[0]}
 
@@ -217,16 +225,24 @@ class Live:
             "exclude": None,
             "keep": [n for n in raw.names if n in self._kept],
         }
-        shots = reduce_shots(raw, options, self._saved.run.reduction if self._saved else None)
+        shots = measured_shots(raw, options, self._saved.run if self._saved else None)
         return shots.with_run(remarks=(*notes, *shots.run.remarks), recipe=recorded(self.given))
 
     def adopt(self, analysis: Analysis | None, run: Run) -> None:
         """Treat further shots with this run's masks and probes, and measure them in this analysis."""
         with self._lock:
-            self._run, self._renewed, self.basis = run, self.count, self._saved or analysis
+            # Modes go with the clouds that they were found on.
+            alike = (
+                not self._saved and analysis and analysis.run.clouds.regions.max() == run.clouds.regions.max()
+            )
+            self._run, self._renewed, self.basis = (
+                run,
+                self.count,
+                self._saved or (analysis if alike else None),
+            )
 
     def renew(self) -> None:
-        """Find masks and probes from the whole window, and develop all its shots again."""
+        """Find masks and probes from the whole window, and reduce all its shots again."""
         with self._lock:
             shots = self.batch(tabled=False)
             assert self._window
@@ -237,6 +253,7 @@ class Live:
             self._sums, slots = IncrementalPCA(self._images), self._window.slots
             self._images[slots] = shots.images
             self._rows = dict(zip(slots.tolist(), shots.run.rows(), strict=True))
+            self._clouds = {slot: shots.run.clouds.of_shot(row) for row, slot in enumerate(slots.tolist())}
             for slot in slots[shots.run.used]:
                 self._sums.include(slot)
             self.adopt(self.basis, shots.run)
@@ -254,7 +271,13 @@ class Live:
         table = pd.DataFrame([self._rows[slot] for slot in slots])
         own = {"file", "set_aside", *self._run.table.columns} - set(self._run.parameters)
         run = replace(
-            self._run, table=table, parameters=tuple(name for name in table.columns if name not in own)
+            self._run,
+            table=table,
+            clouds=self._run.clouds.joined(
+                [None if self._rows[slot]["set_aside"] else self._clouds[slot] for slot in slots]
+            ),
+            kept=tuple(np.flatnonzero(table["file"].isin(self._kept)).tolist()),
+            parameters=tuple(name for name in table.columns if name not in own),
         )
         matrix = self._images.reshape(self._size, -1)
         return Shots(InMemory(matrix, slots, sample_shape=self._images.shape[1:], used=run.used), run)
@@ -275,10 +298,7 @@ class Live:
     def analyze(self, n_components: int | None = None, *, method: str = "auto") -> Analysis:
         """As `eigenshot.analyze`. Modes keep their sign and order, and further shots are measured in them."""
         with self._lock:
-            shots = self.shots()
-            analysis = analyze_components(
-                shots, self.pca(n_components), method, after=None if self._saved else self.basis
-            )
+            analysis = analyze_shots(self.shots(), n_components, method, None if self._saved else self.basis)
             self.basis = self._saved or analysis
             return analysis
 

@@ -28,8 +28,8 @@ from eigenshot.reading.source import plan_listing
 from eigenshot.reading.tables.text_files import write_table
 from eigenshot.report.page import Page
 from eigenshot.report.pages import watch
-from eigenshot.separation.pca.principal import FEWEST_SAMPLES, principal_components
-from eigenshot.workflow.analyze import analyze_components
+from eigenshot.separation.pca.principal import FEWEST_SAMPLES
+from eigenshot.workflow.analyze import analyze_shots
 from eigenshot.workflow.calibrate import calibrate
 from eigenshot.workflow.live.journal import Journal
 from eigenshot.workflow.live.session import Live
@@ -218,9 +218,7 @@ class Watch:
         results = Results(count, shots)
         if shots.blocks.samples >= FEWEST_SAMPLES:
             wanted = self._n_components and min(self._n_components, shots.blocks.samples - 1)
-            analysis = analyze_components(
-                shots, principal_components(shots.blocks, wanted), self._method, after=before
-            )
+            analysis = analyze_shots(shots, wanted, self._method, before)
             results = Results(count, None, replace(analysis, shots=None))
             for text in alerts.new_modes(analysis, before) + alerts.drifts(
                 measure_in(self._saved, shots) if self._saved else analysis

@@ -41,7 +41,11 @@ def to_dataset(result: Any) -> xr.Dataset:
     if run:
         table = run.table.drop(columns=["file", *run.parameters])
         dataset = dataset.assign(_columns(table, axes.names[0]))
-    return _with_coordinates(dataset, axes)
+    dataset = _with_coordinates(dataset, axes)
+    for name, unit in run.units.items() if run else ():
+        if name in dataset.variables:
+            dataset[name].attrs["units"] = unit
+    return dataset
 
 
 def _axes_of(result: Any) -> Axes:

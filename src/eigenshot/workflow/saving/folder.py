@@ -136,7 +136,8 @@ def _inputs(recipe: Mapping[str, Any]) -> list[Path]:
     for name, value in recipe.items():
         if isinstance(value, Mapping):
             files += _inputs(value)
-        elif name == "source" and value:
+        elif name in ("source", "before", "after") and value:
+            files += [Path(value, "result.h5")] if name != "source" and isinstance(value, str) else []
             with suppress(EigenshotError):  # reading it will say what is wrong
                 files += list_files(value, any_suffix="reader" in recipe).files
         elif name in ("table", "basis", "file") and isinstance(value, str):

@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eigenshot.compute.file_arrays import open_hdf5
 from eigenshot.errors import EigenshotError
 from eigenshot.result import KINDS, Result
 from eigenshot.workflow.saving.migrations import from_format_1
@@ -62,6 +64,14 @@ def open(folder: str | PathLike[str]) -> Any:
         raise EigenshotError(f"{path} is not an eigenshot result, or is damaged: {error}") from error
 
 
+def is_result(path: str | PathLike[str]) -> bool:
+    """Whether this is a saved result or its folder, and not shots."""
+    path = Path(path).expanduser()
+    with suppress(OSError), open_hdf5(path / "result.h5" if path.is_dir() else path) as file:
+        return "format_version" in file.attrs and "class" in file.attrs
+    return False
+
+
 def _write_fields(group: Any, value: Any, written: dict[int, Any]) -> None:
     group.attrs["class"] = type(value).__name__
     for field in fields(value):
@@ -74,6 +84,10 @@ def _write(group: Any, name: str, value: Any, written: dict[int, Any]) -> None:
         group[name] = written[id(value)]  # a link, as for PCA's filters, which are its components
     elif is_dataclass(value):
         _write_fields(group.create_group(name), value, written)
+    elif isinstance(value, tuple) and any(map(is_dataclass, value)):
+        group.create_group(name).attrs["class"] = "list"
+        for index, entry in enumerate(value):
+            _write(group[name], str(index), entry, written)
     elif isinstance(value, pd.DataFrame):
         table = group.create_group(name)
         table.attrs["class"] = "table"
@@ -97,6 +111,8 @@ def _read(node: Any, version: int) -> Any:
         value = json.loads(value)
         return tuple(value) if isinstance(value, list) else value
     parts = {name: _read(child, version) for name, child in node.items()}
+    if kind == "list":
+        return tuple(parts[str(index)] for index in range(len(parts)))
     if kind == "table":
         columns = enumerate(parts["columns"])
         return pd.DataFrame(

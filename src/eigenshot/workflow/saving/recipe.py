@@ -14,8 +14,15 @@ from eigenshot.reading.tables.text_files import read_text
 from eigenshot.workflow.saving.plain import toml_ready
 
 FORMAT_VERSION = 1
-COMMANDS = ("analyze", "apply", "phase", "calibrate", "separate")  # each may have a table of its own settings
-PATHS = ("source", "table", "basis")
+COMMANDS = (
+    "analyze",
+    "apply",
+    "compare",
+    "phase",
+    "calibrate",
+    "separate",
+)  # each may have a table of its own settings
+PATHS = ("source", "table", "basis", "before", "after")
 IN_MEMORY = "in_memory"  # lists the options that were Python objects, which a file can't hold
 
 
