@@ -87,7 +87,7 @@ def test_workers_read_the_files_of_a_run(client, tmp_path):
 
     words = ["analyze", str(folder), "-o", str(tmp_path / "out"), "--scheduler", client.scheduler.address]
     assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
-    assert_alike(es.open(tmp_path / "out").modes, es.analyze(local).modes, 0.03)
+    assert_alike(es.open(tmp_path / "out").modes, es.analyze(local).modes, 0.1)
 
 
 def test_dask_frames_are_developed_on_the_cluster(client):

@@ -60,12 +60,15 @@ class Dome:
 
 def has_no_background(images: Array, empty: Array) -> bool:
     """Whether what mostly seems `empty` in finished images holds most of their signal, and is not level."""
-    usual, mean = empty.mean(axis=0) > 0.5, images.mean(axis=0)
-    if not usual.any():
+    if not (usual := empty.mean(axis=0) > 0.5).any():
         return True
-    noise = images.var(axis=0)[usual].mean() / len(images)
-    uneven = mean[usual].var() - 2 * noise > (LEVEL * np.ptp(mean)) ** 2
-    return bool(uneven and mean[usual].mean() > abs(mean).mean() / 2)
+    values, seen = images[:, usual], empty[:, usual]
+    background, noise = (
+        values.mean(axis=0, where=seen),
+        np.mean(values.var(axis=0, where=seen) / seen.sum(axis=0)),
+    )
+    uneven = background.var() - 2 * noise > (LEVEL * np.ptp(images.mean(axis=0))) ** 2
+    return bool(uneven and background.mean() > abs(images.mean(axis=0)).mean() / 2)
 
 
 def is_smooth(images: Array, scale: float) -> Array:

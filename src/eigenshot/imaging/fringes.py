@@ -16,12 +16,14 @@ from eigenshot.compute.threads import each, workers
 from eigenshot.imaging.camera import Camera
 from eigenshot.imaging.grid import Grid
 from eigenshot.imaging.masks import Masks
+from eigenshot.imaging.span import bounded_solve
 from eigenshot.separation.linalg import ridge_solve
 from eigenshot.separation.pca.rank import numerical_rank
 from eigenshot.separation.pca.svd import truncated_svd
 
 MOST_PATTERNS = 48  # an etalon takes two, and the cost of the fit grows as their square
-MOST_STRAY = 0.02  # of the beam's peak. A larger constant would take the wings of a wide cloud for light
+MOST_STRAY = 0.005  # of the beam's peak. A larger constant would take the wings of a wide cloud for light
+MOST_OFFSET = 2.0  # read noises, by which a camera's offset may drift beside that
 PIXELS_A_PATTERN = 100  # lit ones, so that the fit adds about 1% to the noise
 
 
@@ -43,12 +45,14 @@ class ProbeLibrary:
         weight: Each pixel's weight in a fit: the inverse of its variance, and 0 without light.
         probes: How many probe frames the patterns come from.
         mean_noise: The noise variance of a pixel of the first pattern, times its weight.
+        most_stray: The largest coefficient that the constant may take.
     """
 
     patterns: Array
     weight: Array
     probes: int
     mean_noise: float = 0.0
+    most_stray: float = np.inf
 
     @classmethod
     def of(cls, probes: Array, camera: Camera, lit: Array) -> ProbeLibrary:
@@ -77,7 +81,16 @@ class ProbeLibrary:
         # Weights from the mean itself make the fit of the power a ratio of sums, which its noise does not bias.
         variance = camera.gain * (patterns[0] * np.linalg.norm(mean)).clip(0) + camera.floor**2
         count = len(probes) if len(components) else 1
-        return cls(patterns, (lit / variance).astype(np.float32), count, 1 / (count * float(mean @ mean)))
+        stray = (
+            MOST_STRAY * np.quantile(camera.beam[::4, ::4], 0.99) + MOST_OFFSET * camera.floor
+        ) / patterns[1, 0, 0]
+        return cls(
+            patterns,
+            (lit / variance).astype(np.float32),
+            count,
+            1 / (count * float(mean @ mean)),
+            float(stray),
+        )
 
     def fit(self, light: Array, masks: Masks, grid: Grid, beam: Array) -> ProbeFit:
         """Fit each shot's atoms frame on its own empty cells."""
@@ -122,13 +135,10 @@ class ProbeLibrary:
         under_atoms = (
             area @ self.relative(grid, beam).reshape(count, -1).T / area.sum(axis=1, keepdims=True).clip(1)
         )
-        constant = np.broadcast_to(np.eye(count)[1], overlaps.shape)
-        best, leverage, with_constant = ridge_solve(
-            gram, np.stack([overlaps, under_atoms, constant], axis=2)
-        ).T
-        most = MOST_STRAY * beam.max() / self.patterns[1].max()
-        best -= with_constant * (best[1] - best[1].clip(-most, most)) / with_constant[1]
-        return ProbeFit(best.T.astype(np.float32), np.vecdot(leverage.T, under_atoms))
+        return ProbeFit(
+            bounded_solve(gram, overlaps, self.most_stray).astype(np.float32),
+            np.vecdot(ridge_solve(gram, under_atoms[..., None])[..., 0], under_atoms),
+        )
 
     def relative(self, grid: Grid, beam: Array) -> Array:
         """Average the patterns over cells, relative to the `beam` in each."""

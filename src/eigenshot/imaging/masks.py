@@ -25,6 +25,10 @@ WINGS = (
     0.3  # of a cloud's radius, the margin for atoms below the noise. It takes a Gaussian from 3 σ to 3.9 σ
 )
 LEAST_EMPTY = 0.04  # of the weight: on less, the background is a poor guess at the rest
+MOST_FITS = 6
+SETTLED = (
+    0.15  # of the empty area, that a further fit finds atoms in. The first fit must find a third as much
+)
 SMEAR = 0.08  # optical density, along half of a row
 
 
@@ -41,27 +45,24 @@ class AtomFinder:
 
     Attributes:
         variance: That of each cell, up to a factor that the test measures itself. Infinite without light.
-        patterns: `(k, rows, columns)`: the probe's fringes, or just a constant.
+        background: The probe, stray light and fringes, or just a constant.
         floors: The least noise that is assumed at each of `SCALES`, since one shot shows its own only roughly.
     """
 
     variance: Array
-    patterns: Array
+    background: Span
     floors: tuple[float, ...] = (1.0,) * len(SCALES)
 
     @cached_property
-    def background(self) -> Span:
-        return Span(self.patterns)
-
-    @cached_property
     def _dome(self) -> Dome:
-        return Dome(self.background, self.variance)
+        # Stray light is left out: over a beam's profile it looks like a dome itself.
+        return Dome(Span(np.delete(self.background.patterns, slice(1, 2), axis=0)), self.variance)
 
     def _clipped(self, signal: Array, allowed: Array) -> Array:
         """Find the cells that are roughly empty, by clipping the high side until the fit is off the clouds."""
         empty = np.broadcast_to(allowed, signal.shape)
         # A large cloud pulls the first fit up, so the second is on the lower half, unless that would be fringes' troughs.
-        for reach in (FAINT * (len(self.patterns) == 1), FAINT, FAINT):
+        for reach in (FAINT * (len(self.background.patterns) <= 2), FAINT, FAINT):
             scores = self.background.residuals(signal, empty / self.variance) / np.sqrt(self.variance)
             middle, width = _lower_half(scores, empty)
             empty = allowed & (scores <= middle + reach * width)
@@ -102,16 +103,15 @@ class AtomFinder:
         lit, weight = np.isfinite(self.variance), 1 / self.variance
         allowed = lit & ~always if self._enough(lit & ~always) else lit
         empty, found = self._clipped(signal, allowed), np.zeros(signal.shape, bool)
-        for _ in range(6):  # each fit on less of the wings shows more of them
+        for attempt in range(MOST_FITS):  # each fit on less of the wings shows more of them
             left, before = self.background.residuals(signal, weight * empty), found
             found = self.footprints(left, empty)
             atoms = _with_wings(found) | always
             wide = self._enough(lit & ~atoms)[:, None, None]
             empty = np.where(wide, lit & ~atoms, allowed & ~found)
             empty = np.where(self._enough(empty, 1 / 8)[:, None, None], empty, allowed & (left <= 0))
-            if np.all(np.sum(found & ~before, axis=(1, 2)) < 0.15 * np.sum(empty, axis=(1, 2))) and (
-                _ or found.mean() < 0.05
-            ):
+            news = np.sum(found & ~before & allowed, axis=(1, 2)) / (np.sum(empty, axis=(1, 2)) + 1)
+            if np.all(news < SETTLED / (1 if attempt else 3)):
                 break
         filled = self._dome.fills(signal, empty)
         if (blank := ~found.any(axis=(1, 2))).any():
@@ -119,9 +119,8 @@ class AtomFinder:
         usable = self._enough(allowed & ~found) & ~filled
         return Masks(atoms | (lit & filled[:, None, None]), empty & usable[:, None, None])
 
-    def common(self, signal: Array) -> Array:
+    def common(self, signal: Array, masks: Masks) -> Array:
         """Find the cells where most of these shots have atoms, and those where only their mean shows any."""
-        masks = self.find(signal, np.zeros(signal.shape[1:], bool))
         left = self.background.residuals(signal, masks.empty / self.variance) * masks.empty
         usual, shots = masks.atoms.mean(axis=0) > 0.5, masks.empty.sum(axis=0, dtype=np.float32)
         if not shots.any():
@@ -181,7 +180,7 @@ def _joined(area: Array, seeds: Array) -> Array:
     labels, count = ndimage.label(area, within_images)
     kept = np.zeros(count + 1, bool)
     kept[labels[seeds & area]] = True
-    return np.asarray(kept[labels])
+    return np.asarray(kept.take(labels))
 
 
 def _with_wings(found: Array) -> Array:

@@ -100,8 +100,9 @@ def _with_faint_atoms(reduction: Reduction, frames: Stream[Exposures], used: Arr
     reduction, signal = _with_finder(reduction, frames, used)
     if reduction.finder is None or len(signal) < 2:
         return reduction
-    atoms = reduction.finder.common(signal)
-    if reduction.camera is None and has_no_background(signal, reduction.finder.find(signal, atoms).empty):
+    masks = reduction.finder.find(signal, np.zeros(signal.shape[1:], bool))
+    atoms = reduction.finder.common(signal, masks)
+    if reduction.camera is None and has_no_background(signal, masks.empty):
         return replace(reduction, atoms=reduction.lit, search=False, finder=None)
     return replace(reduction, atoms=reduction.grid.enlarged(atoms))
 

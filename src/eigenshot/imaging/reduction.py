@@ -22,6 +22,7 @@ from eigenshot.imaging.grid import Grid
 from eigenshot.imaging.masks import AtomFinder, Masks
 from eigenshot.imaging.noise import NoiseModel
 from eigenshot.imaging.optics import Optics
+from eigenshot.imaging.span import Span
 
 COARSE_PATTERNS = 16  # of the library, in the search for atoms: the others average out over a cell
 CELLS_A_PATTERN = 100
@@ -86,7 +87,7 @@ class Reduction:
 
     def plain_finder(self) -> AtomFinder:
         """Make the test for atoms, with only the camera's noise in it."""
-        patterns, variance = np.ones((1, *self.grid.shape), np.float32), self.cell_variance
+        background, variance = Span(np.ones((1, *self.grid.shape), np.float32)), self.cell_variance
         if self.camera:
             variance = np.where(
                 np.isfinite(variance),
@@ -95,9 +96,10 @@ class Reduction:
             )
         if self.library:
             count = np.clip(np.isfinite(variance).sum() // CELLS_A_PATTERN, 2, COARSE_PATTERNS)
-            # Without the constant: over a beam's profile it looks like a wide cloud.
-            patterns = np.delete(self.library.relative(self.grid, self._cell_beam)[:count], 1, axis=0)
-        return AtomFinder(variance.astype(np.float32), patterns)
+            background = Span(
+                self.library.relative(self.grid, self._cell_beam)[:count], self.library.most_stray
+            )
+        return AtomFinder(variance.astype(np.float32), background)
 
     def absorption(self, exposures: Exposures, light: Array) -> Array:
         """Average over cells an image in which atoms are positive, and the background is linear in the patterns."""

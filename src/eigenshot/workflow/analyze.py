@@ -97,7 +97,8 @@ def analyze_shots(
     table = mode_rows(built, weights, driven)
     # A measure that hides in its own noise is a mode all the same, if a parameter plainly moves it.
     measured = [
-        each.varies or rms > each.accuracy for each, rms in zip(built.model.quantities, driven, strict=False)
+        each.varies or rms > max(each.accuracy, noise / np.sqrt(len(weights)))
+        for each, rms, noise in zip(built.model.quantities, driven, table["noise"], strict=False)
     ]
     chosen = np.flatnonzero(np.r_[measured, built.negligible < 1]).tolist()[:most]
     modes = linear_basis(

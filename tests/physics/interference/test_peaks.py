@@ -28,3 +28,16 @@ def test_derivatives_agree_with_differences(model):
     np.testing.assert_allclose(
         _model(parameters, points, places, MODELS[model][0])[1][0], (up - down) / 2e-3, atol=0.3, rtol=0.01
     )
+
+
+def test_a_falling_cloud_is_followed_and_an_empty_shot_does_not_converge():
+    time = np.linspace(0, 1, 14)
+    radii = np.outer(6 + 10 * time, [1, 1.2])
+    run = es.simulate(
+        14, shape=(200, 90), ports=[(-75, 0)], radii=radii, shift=np.outer(140 * time**2, [1, 0]), halo=0
+    )
+    run.images[5] -= 1.01 * run.clean[5]
+    fit, sound = es.fit_peaks(run.images), np.arange(14) != 5
+    assert list(fit.converged) == list(sound)
+    np.testing.assert_allclose(fit.centres[sound, 0, 0], 24.5 + run.truth["shift_row"][sound], atol=0.2)
+    np.testing.assert_allclose(fit.radii[sound], radii[sound, ::-1], rtol=0.04)

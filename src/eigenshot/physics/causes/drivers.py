@@ -94,6 +94,10 @@ def find_links(weights: Array, parameters: list[Parameter]) -> list[list[Link]]:
         ):
             if (link := search.best(left, links, weights.shape[1])) is None:
                 break
+            if link.kind == "product":  # the factors' zeros are unknown, so it brings each of them along
+                link = replace(
+                    link, design=np.column_stack([link.design, *(each.scaled() for each in link.parameters)])
+                )
             before, left = left, residual(values, *(each.design for each in (*links, link)))
             links.append(replace(link, explained=(before.var() - left.var()) / values.var()))
         found.append(links)

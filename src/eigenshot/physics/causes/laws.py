@@ -176,13 +176,16 @@ class Scan:
 
     @classmethod
     def of(cls, x: Array, y: Array, errors: Array, *, proportional: bool) -> Scan:
-        """Estimate the scatter from neighbours in x. That of a number or a width is `proportional` to it."""
+        """Estimate the scatter from repeats, or else from neighbours in x. That of a number or a width is `proportional` to it."""
         known = np.flatnonzero(np.isfinite(x + y + errors))
         x, y, errors = (each[known[np.argsort(x[known], kind="stable")]] for each in (x, y, errors))
         sizes = np.maximum(abs(y), 0.05 * abs(y).max(initial=0)) if proportional else np.ones_like(y)
-        jitter = (
-            np.median(abs(np.diff(y, 2)) / (sizes[1:-1] + 1e-300)) / (0.675 * 6**0.5) if len(y) > 2 else 0
-        )
+        repeated = np.diff(x) == 0
+        if 4 * repeated.sum() > len(x):
+            steps = (np.diff(y) / (sizes[1:] + 1e-300))[repeated] / 2**0.5
+        else:
+            steps = np.diff(y, 2) / (sizes[1:-1] + 1e-300) / 6**0.5
+        jitter = np.median(abs(steps)) / 0.675 if len(steps) else 0
         return cls(x, y, np.hypot(errors, jitter * sizes) + 1e-9 * np.ptp(y) + 1e-300 if len(y) else errors)
 
     @cached_property

@@ -17,6 +17,9 @@ from eigenshot.physics.clouds.view import View
 
 PIXELS = 64**2  # finer fringes average out over a cloud
 SELDOM = 0.1  # of the shots, in which a crest may pass for atoms
+MOST_CROSSTALK = (
+    3.0  # times a measure's error, which allows for the fringes. What is larger belongs to the atoms
+)
 SHOTS_A_FRINGE = 8
 
 
@@ -36,7 +39,7 @@ class Crosstalk:
 
     @classmethod
     def of(cls, shots: Shots, found: Coordinates) -> Crosstalk | None:
-        """Fit it to the shots in use. None if no measure follows any fringe."""
+        """Fit it to the shots in use, whose clouds stay in place. None if no measure follows any fringe."""
         run, count = shots.run, len(found.values)
         assert run.reduction
         if run.reduction.library or count < 2 * SHOTS_A_FRINGE:
@@ -44,14 +47,11 @@ class Crosstalk:
         view = View.binned_by(
             run.mask.shape, max(1, min(int((run.mask.size / PIXELS) ** 0.5), *run.mask.shape))
         )
-        # A cloud that travels is seldom anywhere, but far higher than a fringe.
         images = shots.blocks.mapped(view.of)
         images -= (mean := images.mean(axis=0))
         empty = view.of(run.mask & ~often_atoms(run)) == 1
         if empty.mean() < LEAST_EMPTY:
             return None
-        swing = abs(images).max(axis=0)
-        empty &= swing < 2 * np.median(swing[empty])
         scale = 1 / np.sqrt(view.of(run.empty_variance())[empty] + 1e-30)
         left = images[:, empty] * scale
         some = find_patterns(
@@ -60,6 +60,7 @@ class Crosstalk:
         if not len(some):
             return None
         slopes = significant_slopes(left @ some.T, found.values)
+        slopes *= np.linalg.norm(slopes, axis=0) < MOST_CROSSTALK * np.median(found.errors, axis=0)
         slopes[:, LEVEL] = 0  # it is taken off the images as it was measured
         filters = np.zeros((len(some), *empty.shape), np.float32)
         filters[:, empty] = some * scale

@@ -238,7 +238,7 @@ def build_model(shots: Shots, mean: Array) -> Built:
     halo = (atoms > 0.5) & ~_cores(usual, canvas, reference)
 
     found = with_form(found, sampled, canvas, reference, quantities, halo, scale)
-    if crosstalk := Crosstalk.of(shots, found):
+    if crosstalk := (Crosstalk.of(shots, found) if canvas.centres is None else None):
         found = crosstalk.removed(shots.blocks, found)
     quantities = find_quantities(reference, found, run)
     count = len(quantities)

@@ -75,7 +75,7 @@ def linear_basis(
     components = np.zeros((count, mean.size), np.float32)
     if model.aligned:
         model = replace(model, quantities=tuple(replace(each, varies=True) for each in model.quantities))
-        steps = 0.05 * rms + 1e-300
+        steps = 0.05 * weights.std(axis=0) + 1e-300
         start = (
             np.zeros((2 * count + 1, size)) for size in (len(model.quantities[0].filter), len(model.filters))
         )

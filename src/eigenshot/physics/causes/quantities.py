@@ -161,6 +161,8 @@ def _quantities(family: Family, found: Coordinates, beside: list[Array]) -> list
     design = design / abs(design).max(axis=0)
     # No shot counts for much more than the usual one, as errors differ by less than the scatter may.
     errors = np.maximum(errors, np.quantile(errors, 0.25, axis=0))
+    if family.label == "population":  # weights that differ between the ports would bend one mode into two
+        errors = np.broadcast_to(errors.max(axis=1, keepdims=True), errors.shape)
     left = np.column_stack(
         [
             y - design @ np.linalg.lstsq(design / e[:, None], y / e)[0]
@@ -203,7 +205,14 @@ def _quantities(family: Family, found: Coordinates, beside: list[Array]) -> list
         )
         quantities.append(
             Quantity(
-                family.label, detail, family.unit, filter_, pattern, family.accuracy * scale, varies, column
+                family.label,
+                detail,
+                family.unit,
+                filter_,
+                pattern,
+                float(family.accuracy * scale),
+                varies,
+                column,
             )
         )
     return quantities

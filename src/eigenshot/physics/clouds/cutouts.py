@@ -14,7 +14,7 @@ from eigenshot.imaging.noise import NoiseModel
 from eigenshot.physics.clouds.moments import Moments, moments_of_cutouts
 
 PIXELS_A_WIDTH = 1.7  # that binning leaves. Sheppard's correction is then exact to 10⁻⁴ for a smooth cloud
-LARGEST_CUTOUT = 256**2  # pixels
+LARGEST_CUTOUT = 160**2  # pixels
 
 
 @dataclass(frozen=True, eq=False)

@@ -275,7 +275,7 @@ def _excess_at(excess: Array, scale: Array) -> Array:
 
 def _with_doubts(found: Estimates, outside: Array, shots: Backgrounds, reduction: Reduction) -> Estimates:
     """Widen the errors by the atoms that opaque, saturated or unseen pixels may hide."""
-    number, widths = abs(found.values[:, 0]) + 1e-300, np.sqrt(abs(found.values[:, 3:5]))
+    number, widths = abs(found.values[:, 0]) + 1e-30, np.sqrt(abs(found.values[:, 3:5]))
     # A Gaussian that is cut flat over the area 2πσ²u lacks the share (eᵘ − 1 − u) / (1 + u) of what is seen.
     pixel = 1 / reduction.binning**2
     u = np.nan_to_num(shots.opaque * pixel / (2 * np.pi * widths.prod(axis=1) + 1)).clip(max=2)

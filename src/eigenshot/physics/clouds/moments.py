@@ -88,7 +88,7 @@ def moments_of_cutouts(density: Array, variance: Array, inside: Array, lit: Arra
     covariances = np.sum(slopes @ products(variance * window)[:, None] * slopes[:, :1], axis=-1)
     covariances[:, 0] = variances[:, 0]
     responses = (slopes @ ((weights * inside[:, None]) @ polynomials.swapaxes(1, 2))[..., None])[..., 0]
-    settled = abs(adaptive[:, 3:5] / np.einsum("sii->si", shape) - 1).max(axis=1) < 0.5
+    settled = abs(adaptive[:, 3:5].clip(NARROWEST) / np.einsum("sii->si", shape) - 1).max(axis=1) < 0.5
     found = settled & (adaptive[:, 0] > LEAST_SIGNAL_TO_NOISE * np.sqrt(variances[:, 0, 0]))
     values[~found, :-1] = np.nan
     # Beyond an edge, a Gaussian's wing holds about what half a width holds along it, and its core more.

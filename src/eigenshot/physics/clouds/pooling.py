@@ -81,7 +81,7 @@ def shape_of(found: Moments, level_variance: Array) -> Shape | None:
         weights = usual / (noise + scatter)
         mean = np.sum(weights * differences, axis=0) / weights.sum(axis=0)
         squares = (differences - mean) ** 2 * len(scores) / (len(scores) - 1)
-        scatter = (np.sum(weights**2 * (squares - noise), axis=0) / np.sum(weights**2, axis=0)).clip(0)
+        scatter = np.average(squares - noise, axis=0, weights=(weights / weights.max(axis=0)) ** 2).clip(0)
     outer = (found.values[:, aperture] - found.values[:, max(aperture - 1, 1)]) / units
     return Shape(
         apertures, mean, 1 / weights.sum(axis=0), scatter, WINGS_DOUBT * abs(np.median(outer, axis=0))
@@ -134,7 +134,9 @@ def _apertures(found: Moments, level_variance: Array, shape: Shape | None) -> Ar
     numbers, last = found.values[..., 0], found.values.shape[1] - 1
     usual = shape.apertures if shape else np.ones(6, int)
     apertures = np.where(np.isfinite(numbers[:, :1]), usual, last)
-    least = numbers[:, usual] * (1 + np.r_[MORE_ATOMS if shape else -np.inf, [FAINT_WINGS] * 5])
+    # To part from the others, a shot needs twice the wings, so that none near the limit jumps to and fro.
+    more_atoms = [MORE_ATOMS, *[2 * FAINT_WINGS] * 5] if shape else [-np.inf, *[FAINT_WINGS] * 5]
+    least = numbers[:, usual] * (1 + np.array(more_atoms))
     for wider in range(2 if shape else 1, last + 1):
         sure = _gain(found, level_variance, wider) > (OWN_SHAPE if shape else WINGS_SEEN)
         more = sure[:, None] & (numbers[:, [wider]] > least)

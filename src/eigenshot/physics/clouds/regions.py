@@ -1,5 +1,7 @@
 """Divide the frame among the separate clouds."""
 
+from itertools import combinations
+
 import numpy as np
 from scipy import ndimage
 
@@ -50,8 +52,7 @@ def separate_clouds(shots: Shots, found: Backgrounds) -> Array:
         cores[*ndimage.distance_transform_edt(cores == 0, return_distances=False, return_indices=True)] - 1
     )
     centres = np.array(ndimage.center_of_mass(cores > 0, cores, range(1, cores.max() + 1)))
-    along = centres[:, np.ptp(centres, axis=0).argmax()]
-    return view.in_frame(_identities(_present(images, noise, regions), along)[regions].astype(np.int8))
+    return view.in_frame(_identities(_present(images, noise, regions), centres)[regions].astype(np.int8))
 
 
 def _cores(mean: Array, error: Array, noise: Array) -> Array:
@@ -85,16 +86,33 @@ def _present(images: Array, noise: Array, regions: Array) -> Array:
     )
 
 
-def _identities(present: Array, along: Array) -> Array:
-    """Number the regions in the order of `along`. Those that never hold atoms together are one cloud at other times."""
-    linked = present.T @ present
+def _identities(present: Array, centres: Array) -> Array:
+    """Number the regions along their longer axis. Those that never hold atoms together are one cloud at other times."""
+    linked, along = present.T @ present, centres[:, np.ptp(centres, axis=0).argmax()]
     for _ in range(int(np.log2(MOST_CLOUDS))):
         linked = linked @ linked
     groups = np.unique(linked[linked.any(axis=1)], axis=0)
     if len(groups) < 2:
-        return np.asarray(along.argsort().argsort())
+        return np.asarray(np.unique(along[_visited_in_turn(present, centres)], return_inverse=True)[1])
     ranks = np.zeros(len(along), int)
     if len(set(groups.sum(axis=1))) == 1:  # else they can't be matched up, and are measured as a whole
         for group in groups:
             ranks[group] = along[group].argsort().argsort()
     return ranks
+
+
+def _visited_in_turn(present: Array, centres: Array) -> Array:
+    """Join, the nearest first, regions that are never full together, as the ends of a slosh. Gives each one's first."""
+    first, pairs = np.arange(len(centres)), combinations(range(len(centres)), 2)
+    for i, j in sorted(pairs, key=lambda pair: np.linalg.norm(centres[pair[0]] - centres[pair[1]])):
+        one, other = (present[:, first == first[each]].any(axis=1) for each in (i, j))
+        # Two faint clouds may miss each other by chance, but then don't make up the whole run.
+        if (
+            first[i] != first[j]
+            and not np.any(one & other)
+            and np.mean(one | other) > 0.5
+            and one.any()
+            and other.any()
+        ):
+            first[first == first[j]] = first[i]
+    return first

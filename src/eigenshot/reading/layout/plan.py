@@ -105,7 +105,7 @@ def make_plan(
         roles |= _remaining_dark(shots, read, roles) if not shared else {}
         reason = "as given"
     elif len(labels) == 1:
-        roles, reason = {"atoms": labels[0]}, ""
+        roles, reason = {"atoms": labels[0]}, "by their names"
     else:
         roles, reason = guess_roles(Evidence.of(sample(shots, read)))
 

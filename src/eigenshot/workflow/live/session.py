@@ -182,14 +182,11 @@ class Live:
     def _reduce(self, exposures: Exposures, name: str, parameters: Mapping[str, Any], slot: int) -> None:
         assert self._run and self._run.reduction and self._images is not None and self._sums
         reduction = self._run.reduction
-        images, backgrounds = reduction.reduce(
-            exposures,
-            reduction.optics.factors(pd.DataFrame([parameters]))
-            if reduction.optics.detuning
-            else np.ones(1, np.float32),
-        )
-        self._images[slot] = binned(images[0], reduction.binning) if reduction.binning > 1 else images[0]
-        clouds, image = self._run.clouds, blocks_of(self._images[slot : slot + 1])
+        factors, place = reduction.optics.factors(pd.DataFrame([parameters])), self._images[slot : slot + 1]
+        images, backgrounds = reduction.reduce(exposures, factors, place if reduction.binning == 1 else None)
+        if reduction.binning > 1:
+            place[:] = binned(images, reduction.binning)
+        clouds, image = self._run.clouds, blocks_of(place)
         columns, _, self._clouds[slot], _ = measure(
             image, backgrounds, reduction, self.options, clouds.regions, clouds
         )

@@ -281,8 +281,13 @@ class Watch:
             final = final.drop(columns=weights_in(final))
         else:
             journal = journal.drop(columns=[name for name in weights_in(journal) if name not in final])
-        on_arrival = [
-            name for name in (*weights_in(journal), "flag") if name in journal and name not in final
-        ]
+        if (
+            "flag" in journal
+        ):  # what was said when a shot came stands, if the last round has nothing against it
+            said = journal["flag"].reindex(final.index)
+            final = final.assign(
+                flag=final["flag"].where(final["flag"] != "", said) if "flag" in final else said
+            )
+        on_arrival = [name for name in weights_in(journal) if name not in final]
         rows = [final.join(journal[on_arrival]), journal.drop(final.index, errors="ignore")]
         return pd.concat(rows).loc[journal.index]

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+import eigenshot as es
+from eigenshot.physics.causes.laws import Scan, best_law
+
+CLOUD = {"ports": [(0, 0)], "profile": "gaussian", "halo": 0, "jitter": (0.05, 0.05), "number_noise": 0.02}
+
+
+def fitted(curve, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 80)
+    scan = Scan.of(x, curve(x) + rng.normal(0, 0.04, 80), np.full(80, 0.01), proportional=False)
+    return scan, best_law(scan)
+
+
+@pytest.mark.parametrize(
+    ("law", "curve", "quantity", "value"),
+    [
+        ("line", lambda x: 0.2 * x, "slope", 0.2),
+        ("parabola", lambda x: 0.03 * (x - 3) ** 2, "acceleration", 0.06),
+        ("exponential", lambda x: 2 * np.exp(-x / 2.5), "lifetime", 2.5),
+        ("peak", lambda x: 1 / (1 + (x - 4) ** 2), "full_width", 2),
+        ("peak", lambda x: -np.exp(-((x - 6) ** 2)), "centre", 6),
+        ("step", lambda x: np.tanh(4 * (x - 7)), "threshold", 7),
+        ("oscillation", lambda x: np.exp(-x / 9) * np.sin(4 * x), "frequency", 2 / np.pi),
+    ],
+)
+def test_each_law_is_named_with_its_value(law, curve, quantity, value):
+    scan, fit = fitted(curve)
+    found, error = next((each.value, error) for each, error in scan.values(fit) if each.quantity == quantity)
+    assert fit.law.name == law and abs(found - value) < 3.5 * error < 0.3 * value
+
+
+def test_two_sines_are_both_found():
+    scan, fit = fitted(lambda x: np.sin(3 * x) + 0.6 * np.cos(7.3 * x))
+    found = sorted(each.value for each, _ in scan.values(fit) if each.quantity == "frequency")
+    assert found == pytest.approx(np.array([3, 7.3]) / (2 * np.pi), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "curve", [lambda x: x % 3.3, lambda x: np.sign(np.sin(2 * x)), lambda x: abs(x - 4) % 5]
+)
+def test_a_curve_that_follows_no_law_gets_none(curve):
+    assert fitted(curve)[1] is None
+
+
+def test_a_time_of_flight_gives_the_temperature_and_the_fall():
+    time = np.tile(np.linspace(2, 20, 10), 3)
+    speed = np.sqrt(1.380649e-23 * 0.5e-6 / (86.909 * 1.660539e-27)) * 1e3 / 20  # pixels of 20 µm in a ms
+    widths = np.hypot(2.5, speed * time)
+    row, column = np.indices((170, 90)) - np.reshape([30, 45], (2, 1, 1))
+    images = [
+        60 / width**2 * np.exp(-((row - 0.5 * 9.81 * t**2 / 20) ** 2 + column**2) / (2 * width**2)) / 4
+        for t, width in zip(time, widths, strict=True)
+    ]
+    images = np.array(images) + np.random.default_rng(0).normal(0, 0.01, (30, 170, 90))
+    shots = es.load(
+        images, table={"tof": time}, units={"tof": "ms"}, species="Rb87", pixel_size=20, magnification=1
+    )
+    analysis = es.analyze(shots)
+    laws = analysis.laws.groupby(["quantity", "unit"])["value"].mean()
+    assert laws["temperature", "µK"] == pytest.approx(0.5, rel=0.04)
+    assert laws["acceleration", "µm/ms²"] == pytest.approx(9.81, rel=0.005)
+    assert sorted(analysis.labels) == ["shift", "width"]
+
+
+def test_a_cause_that_acts_later_and_two_that_act_together():
+    rng = np.random.default_rng(1)
+    table = dict(zip("abcd", rng.standard_normal((4, 120)), strict=True))
+    shift = 0.4 * np.column_stack([np.roll(table["a"], 2), table["b"] * table["c"]])
+    found = es.analyze(
+        es.simulate(120, shape=(48, 64), radii=(7, 9), shift=shift, **CLOUD).images, table=table
+    ).drivers
+    assert sorted(zip(found["parameter"], found["lag"], strict=True)) == [("a", 2), ("b × c", 0)]
+
+
+def test_the_mains_show_in_the_time_stamps():
+    seconds = np.random.default_rng(0).uniform(2.9, 3.1, 150).cumsum().round(3)
+    stamps = np.datetime64("2026-03-01") + (1000 * seconds).round().astype("m8[ms]")
+    shift = np.outer(np.sin(2 * np.pi * 50 * seconds), [0.4, 0])
+    run = es.simulate(150, shape=(48, 64), radii=(7, 9), shift=shift, **CLOUD)
+    waves = es.analyze(run.images, table={"run time": stamps}).oscillations
+    assert list(waves["frequency"]) == pytest.approx([50], abs=0.001)
+
+
+def test_real_scans(real_data):
+    shots = es.load(real_data / "caesium-tof", species="Cs133", pixel_size=27.4, magnification=1)
+    laws = es.analyze(shots).laws
+    assert list(laws["value"][laws["quantity"] == "temperature"]) == pytest.approx([32, 32], rel=0.1)
+    assert es.analyze(real_data / "ring-tiff").oscillations.empty
+    assert "core" in es.analyze(real_data / "helium-png").labels
+    phonon = es.analyze(next((real_data / "ring-phonons").glob("*0921-1010.mat")))
+    assert list(phonon.oscillations["frequency"]) == pytest.approx([24.41], abs=0.7)
+    assert phonon.mode_table.set_index("label")["rms"]["number"] < 7 and "fringe" not in phonon.labels
