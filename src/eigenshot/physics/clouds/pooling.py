@@ -20,7 +20,7 @@ WINGS_DOUBT = (
     0.3  # of what the outermost ring of the aperture adds: about what the next would, for a Gaussian pedestal
 )
 MORE_ATOMS = 0.02  # of a shot's, that a wider aperture must also add for it to be taken in that shot alone
-FAINT_WINGS = 0.05  # of the atoms. Fewer, far out, would rule an rms width, so they only widen its error
+FAINT_WINGS = 0.05  # of the atoms. Fewer, far out, would rule an rms width, so all shots get the usual ones
 SIX = np.arange(6)
 FEWEST_TO_POOL = 5  # shots
 
@@ -33,13 +33,15 @@ class Shape:
         apertures: `(6,)`: for the number, the estimator that holds the whole cloud, and for the rest, its body.
         mean: `(6,)`, over the shots, with the variance `mean_variance`.
         scatter: The variance from shot to shot beyond the noise.
-        wings: The error for what may lie beyond the aperture.
+        faint: What wings that are too faint for one shot's sums usually add to them.
+        wings: The error of that, and for what may lie beyond.
     """
 
     apertures: Array
     mean: Array
     mean_variance: Array
     scatter: Array
+    faint: Array
     wings: Array
 
 
@@ -83,9 +85,9 @@ def shape_of(found: Moments, level_variance: Array) -> Shape | None:
         squares = (differences - mean) ** 2 * len(scores) / (len(scores) - 1)
         scatter = np.average(squares - noise, axis=0, weights=(weights / weights.max(axis=0)) ** 2).clip(0)
     outer = (found.values[:, aperture] - found.values[:, max(aperture - 1, 1)]) / units
-    return Shape(
-        apertures, mean, 1 / weights.sum(axis=0), scatter, WINGS_DOUBT * abs(np.median(outer, axis=0))
-    )
+    faint = (found.values[:, aperture] - found.values[:, apertures, SIX]) / units
+    wings = np.hypot(WINGS_DOUBT * np.median(outer, axis=0), 1.25 * faint.std(axis=0) / np.sqrt(len(faint)))
+    return Shape(apertures, mean, 1 / weights.sum(axis=0), scatter, np.median(faint, axis=0), wings)
 
 
 def pooled(found: Moments, level_variance: Array, shape: Shape | None) -> Estimates:
@@ -94,8 +96,10 @@ def pooled(found: Moments, level_variance: Array, shape: Shape | None) -> Estima
     chosen, whole = (shots, apertures, SIX), (shots, apertures[:, :1], SIX)
     values, variances, responses = (each[chosen] for each in (found.values, found.variances, found.responses))
     values[np.isnan(found.values[:, 0, 0]), 1:] = np.nan
+    units = _units(found.values[:, 0])
+    faint = np.nan_to_num(shape.faint * units * (apertures == shape.apertures)) if shape else 0
     beyond = np.nan_to_num(
-        (found.values[whole] - values) ** 2 - abs(found.variances[whole] - variances)
+        (found.values[whole] - values - faint) ** 2 - abs(found.variances[whole] - variances)
     ).clip(0)
     # Wings that were seen may go on below the noise, and faint ones weigh much in a width.
     inner = found.values[shots, np.maximum(apertures[:, :1] - 1, 1), SIX]
@@ -103,7 +107,7 @@ def pooled(found: Moments, level_variance: Array, shape: Shape | None) -> Estima
     if shape is None:
         return Estimates(values, variances, responses, wings + beyond)
 
-    units, gains = _units(found.values[:, 0]), _gains(shape.mean)
+    gains = _gains(shape.mean)
     surplus = values - found.values[:, 0] - shape.mean * units
     unknown = (shape.scatter + shape.mean_variance) * units**2
     expected = _difference_variance(found, level_variance, shape.apertures, gains) + unknown
@@ -121,7 +125,7 @@ def pooled(found: Moments, level_variance: Array, shape: Shape | None) -> Estima
         + 2 * (1 - share) * window * found.covariances[chosen]
     )
     return Estimates(
-        values - share * np.nan_to_num(surplus),
+        values + faint - share * np.nan_to_num(surplus),
         np.where(alike, left + share**2 * shape.scatter * units**2, variances),
         np.where(alike, responses - share * surplus_responses, responses),
         np.where(alike, share**2 * shape.mean_variance * units**2 + (shape.wings * units) ** 2, wings)
