@@ -81,7 +81,9 @@ def test_files_give_the_same_analysis_in_little_memory(tmp_path, folder, run):
     saved = es.open(streamed.save(tmp_path))
     assert "memory" not in saved.run.recipe
     again = es.apply(saved, folder, memory="40MB")
-    np.testing.assert_allclose(again.weights, streamed.modes.weights, atol=0.01)
+    assert (
+        np.nanmax(abs(again.weights - streamed.modes.weights), axis=0) < streamed.mode_table["noise"]
+    ).all()
 
 
 def test_finished_images_give_the_same_results_in_little_memory(run):

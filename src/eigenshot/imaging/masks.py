@@ -106,7 +106,7 @@ class AtomFinder:
         for attempt in range(MOST_FITS):  # each fit on less of the wings shows more of them
             left, before = self.background.residuals(signal, weight * empty), found
             found = self.footprints(left, empty)
-            atoms = _with_wings(found) | always
+            atoms = with_wings(found) | always
             wide = self._enough(lit & ~atoms)[:, None, None]
             empty = np.where(wide, lit & ~atoms, allowed & ~found)
             empty = np.where(self._enough(empty, 1 / 8)[:, None, None], empty, allowed & (left <= 0))
@@ -128,7 +128,7 @@ class AtomFinder:
         faint = self.footprints(
             (left.sum(axis=0) / shots.clip(1))[None], (shots > 0)[None], usual[None], shots
         )
-        return np.asarray(usual | _with_wings(faint & ~usual)[0])
+        return np.asarray(usual | with_wings(faint & ~usual)[0])
 
     def _enough(self, empty: Array, share: float = 1) -> Array:
         weight = 1 / np.sqrt(self.variance)
@@ -183,8 +183,8 @@ def _joined(area: Array, seeds: Array) -> Array:
     return np.asarray(kept.take(labels))
 
 
-def _with_wings(found: Array) -> Array:
-    """Widen each shot's clouds along each axis by a cell, and by a share of their mean chord along it."""
+def with_wings(found: Array, cells: float = 0.6) -> Array:
+    """Widen each shot's clouds along each axis by so many `cells`, and by a share of their mean chord along it."""
     area, blurred = found.sum(axis=(1, 2)), found.astype(np.float32)
     for _ in range(2):
         blurred = blurred.swapaxes(1, 2)
@@ -192,7 +192,7 @@ def _with_wings(found: Array) -> Array:
         chords = area / np.maximum(
             np.sum(found[..., 1:] > found[..., :-1], axis=(1, 2)) + found[..., 0].sum(axis=1), 1
         )
-        blurred = blurred @ gaussian_matrix(found.shape[-1], (0.6 + WINGS * chords * 2 / np.pi) / 1.5)
+        blurred = blurred @ gaussian_matrix(found.shape[-1], (cells + WINGS * chords * 2 / np.pi) / 1.5)
     return np.asarray(found | (blurred > 0.05))
 
 

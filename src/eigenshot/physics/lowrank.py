@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from scipy import fft, ndimage
@@ -99,4 +100,4 @@ class LowRank:
 
 
 def flat(images: Array) -> Array:
-    return images.reshape(len(images), -1)
+    return images.reshape(len(images), prod(images.shape[1:]))

@@ -62,6 +62,9 @@ def measure_in(analysis: Analysis, shots: Shots) -> Measurement:
     saved = np.isfinite(analysis.misfits[:, 0]).sum()
     share = (len(analysis.model.images) if analysis.model else len(basis.variances) + 1) / saved
     usual = np.nanquantile(analysis.misfits, 0.98, axis=0) * np.sqrt((1 + share) / max(1 - share, 0.05))
+    if analysis.run.noise and shots.run.noise:  # more noise is no new pattern
+        variances = [np.median(run.empty_variance()[run.mask][::101]) for run in (shots.run, analysis.run)]
+        usual *= max(1, np.sqrt(variances[0] / (variances[1] + 1e-30)))
     # A short run also misses weak modes, such as products of two causes. They show most in shots far from the mean.
     limit = np.hypot(MARGIN * (1 + FEW_SHOTS / saved) * usual, model / np.sqrt(saved))
     novelty = np.max(left / (limit + 1e-6 * abs(basis.mean).max()), axis=1)

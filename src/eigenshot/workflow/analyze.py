@@ -19,6 +19,7 @@ from eigenshot.physics.causes.modes import linear_basis, mode_rows
 from eigenshot.physics.causes.odd_shots import MOST_ODD, flag_by_measures, odd_values
 from eigenshot.physics.causes.parameters import Parameter, parameters_of
 from eigenshot.physics.causes.partners import partners
+from eigenshot.physics.causes.regression import evened
 from eigenshot.physics.weighted import weighted_pca
 from eigenshot.progress import announce
 from eigenshot.reading.source import Source
@@ -92,8 +93,12 @@ def analyze_shots(
     run, fitted, used = shots.run, built.fitted, shots.run.used & (flags == "")
     parameters = parameters_of(run.table.loc[used, list(run.parameters)])
     weights = built.model.all_weights(fitted.coordinates.values, fitted.patterns)
-    links = find_links(weights, parameters)
-    driven = weights.std(axis=0) * np.sqrt([sum(link.explained for link in own) for own in links])
+    errors = np.zeros_like(weights)
+    for index, quantity in enumerate(built.model.quantities):
+        errors[:, index] = quantity.errors(fitted.coordinates)
+    even = np.column_stack([evened(*pair) for pair in zip(weights.T, errors.T, strict=True)])
+    links = find_links(even, parameters)
+    driven = even.std(axis=0) * np.sqrt([sum(link.explained for link in own) for own in links])
     table = mode_rows(built, weights, driven)
     # A measure that hides in its own noise is a mode all the same, if a parameter plainly moves it.
     measured = [
@@ -121,23 +126,15 @@ def analyze_shots(
         weights=modes.weights[:, order],
     )
 
-    errors = [
-        model.quantities[index].errors(fitted.coordinates)
-        if index < len(model.quantities)
-        else np.zeros(len(weights))
-        for index in chosen
-    ]
     series = [
         Measurand(
             row["column"] or name,
             row["unit"],
             weights[:, index],
-            error,
+            errors[:, index],
             -100 if row["label"] == "number" else None,
         )
-        for row, name, index, error in zip(
-            table.to_dict("records"), names_of(table["label"]), chosen, errors, strict=True
-        )
+        for row, name, index in zip(table.to_dict("records"), names_of(table["label"]), chosen, strict=True)
     ]
     answers = answer_scans(series, list(table["label"]), links, run, used)
 

@@ -93,3 +93,52 @@ def test_real_scans(real_data):
     phonon = es.analyze(next((real_data / "ring-phonons").glob("*0921-1010.mat")))
     assert list(phonon.oscillations["frequency"]) == pytest.approx([24.41], abs=0.7)
     assert phonon.mode_table.set_index("label")["rms"]["number"] < 7 and "fringe" not in phonon.labels
+
+
+def gaussians(rng, heights, columns, width=4):
+    row, column = np.indices((48, 64))
+    heights, columns = (np.asarray(each)[..., None, None] for each in np.broadcast_arrays(heights, columns))
+    clean = heights * np.exp(-((row - 24) ** 2 + (column - columns) ** 2) / (2 * width**2))
+    return clean + rng.normal(0, 0.02, clean.shape)
+
+
+def values_of(analysis):
+    return analysis.laws.set_index(["law", "quantity"])["value"].to_dict()
+
+
+def test_an_oscillation_that_is_scanned_in_order_is_fitted_once():
+    time = np.arange(60.0)
+    images = gaussians(np.random.default_rng(0), 1, 32 + 4 * np.exp(-time / 30) * np.sin(0.5 * time))
+    analysis = es.analyze(images, table={"time": time})
+    assert list(analysis.drivers["parameter"]) == ["time"]
+    assert list(analysis.laws["value"]) == pytest.approx([0.5 / (2 * np.pi), 1 / 30, 4], rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_decay_to_nothing_has_a_lifetime_and_no_other_mode(seed):
+    hold = np.linspace(0, 20, 50)
+    analysis = es.analyze(
+        gaussians(np.random.default_rng(seed), 1.5 * np.exp(-hold / 2.5), 32), table={"hold": hold}
+    )
+    assert analysis.labels == ["number"]
+    assert values_of(analysis) == {("exponential", "lifetime"): pytest.approx(2.5, rel=0.025)}
+
+
+def test_the_imbalance_of_wells_that_touch_follows_its_line():
+    rng = np.random.default_rng(0)
+    tilt = rng.normal(0, 0.1, 50)
+    analysis = es.analyze(
+        gaussians(rng, 1 + tilt, 26, 3) + gaussians(rng, 1 - tilt, 38, 3), table={"tilt": tilt}
+    )
+    assert abs(values_of(analysis)["line", "slope"]) == pytest.approx(50, rel=0.08)
+
+
+def test_the_spread_of_a_few_shots_has_an_error_that_covers_it():
+    rng = np.random.default_rng(0)
+    tables = [es.analyze(gaussians(rng, rng.normal(1, 0.1, 5), 32)).mode_table for _ in range(15)]
+    assert max(abs(table["rms"][0] - 10) / table["rms_error"][0] for table in tables) < 3.5
+
+
+def test_a_cloud_that_the_frame_cuts_has_no_shift():
+    rng = np.random.default_rng(0)
+    assert "shift" not in es.analyze(gaussians(rng, 1, rng.normal(2, 0.5, 40))).labels

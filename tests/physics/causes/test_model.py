@@ -39,7 +39,7 @@ def test_apply_reads_a_shift_beyond_the_saved_ones_at_its_true_size():
 
 def test_what_is_fixed_on_the_camera_is_not_dragged_along():
     run = sloshing(30)
-    stripes = 0.05 * np.sin(0.9 * np.arange(110))[:, None]
+    stripes = 0.05 * np.sin(1.6 * np.arange(110))[:, None]
     analysis = es.analyze(run.images + stripes)
     assert sorted(analysis.labels) == ["number", "shift"]
     assert rms(analysis.denoised() - run.clean - stripes) < 0.015

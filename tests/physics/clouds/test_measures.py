@@ -16,9 +16,9 @@ def table_of(frames, change=lambda stack: stack, **options):
     return es.load({role: change(stack) for role, stack in frames.items()}, **options).table
 
 
-def assert_agree(table, wanted, bench):
-    """Two measurements of the same frames differ by less than the noise, and both are true within it."""
-    assert (pulls(table, wanted[bench.truth.columns]).abs().median() < 1).all()
+def assert_agree(table, wanted, bench, errors=1):
+    """Two measurements of the same frames differ by less than so many of their errors."""
+    assert (pulls(table, wanted[bench.truth.columns]).abs().median() < errors).all()
 
 
 @few
@@ -42,7 +42,8 @@ def test_unlit_padding_changes_nothing(bench):
     def padded(role):
         return np.concatenate([bench.frames[role], np.roll(bench.frames["dark"], len(role), axis=0)], axis=1)
 
-    assert_agree(table_of({role: padded(role) for role in bench.frames}), table_of(bench.frames), bench)
+    # The larger frame has other cells, and so other pixels in its masks and fits.
+    assert_agree(table_of({role: padded(role) for role in bench.frames}), table_of(bench.frames), bench, 2)
 
 
 @few

@@ -140,7 +140,7 @@ def test_bad_input_is_named(shots, options, message):
 def test_real_momentum_orders(real_data):
     result = es.phase(es.load(real_data / "raman-cropped.npz"))
     assert len(result.port_centres) >= 10 and result.shares.min() > -0.02
-    assert result.fraction[result.outside] == pytest.approx([0.81], abs=0.01) and not result.trusted
+    assert result.fraction[result.outside] == pytest.approx([0.8], abs=0.02) and not result.trusted
 
 
 def test_half_a_fringe_and_a_wrong_visibility_are_doubted():

@@ -124,7 +124,7 @@ def answer_scans(
 def _plainest(link: Link, run: Run, sound: Array) -> Parameter:
     """Take a scan that ran in order in place of the shot order, which can't be told from it."""
     first = link.parameters[0]
-    if not first.clock or link.kind == "periodic":
+    if not first.clock or link.between_shots:
         return first
     return next(
         (

@@ -79,6 +79,12 @@ class Link:
         """Whether it can't be told from a drift, and so is tested against white noise."""
         return self.parameters[0].sweep
 
+    @property
+    def between_shots(self) -> bool:
+        """Whether it is a period too short for the shot order to show, as that of the mains in time stamps."""
+        first = self.parameters[0]
+        return bool(self.cycles * np.ptp(first.values[first.codes >= 0]) > first.levels / 2)
+
 
 def find_links(weights: Array, parameters: list[Parameter]) -> list[list[Link]]:
     """Find the significant links of each column of `weights`, the strongest first."""
@@ -112,8 +118,7 @@ def driver_table(links: Sequence[Sequence[Link]], parameters: list[Parameter]) -
         group = [
             each
             for each in parameters
-            if each is first
-            or (first.goes_with(each) and not factors and not (first.stamps and link.kind == "periodic"))
+            if each is first or (first.goes_with(each) and not factors and not link.between_shots)
         ]
         for each in [each for each in group if not each.clock] or group:
             name = " × ".join(part.name for part in (each, *factors))
@@ -177,7 +182,7 @@ class _Search:
         """Find the strongest further link of what the `known` ones leave, if it is significant."""
         # Normal scores, because the tail of the F law holds only for Gaussian values.
         scores = (
-            special.ndtri((left.argsort().argsort() + 0.5) / len(left))
+            special.ndtri((pd.Series(left).rank().to_numpy() - 0.5) / len(left))
             if len(left) >= FEWEST_TO_RANK
             else left
         )
@@ -190,8 +195,7 @@ class _Search:
         for kind, link in self._shortlist(scores, target, spectrum):
             first = link.parameters[0]
             again = kind not in ("lagged", "product") and any(
-                each is first or (each.goes_with(first) and not (first.stamps and kind == "periodic"))
-                for each in taken
+                each is first or (each.goes_with(first) and not link.between_shots) for each in taken
             )
             if again or any(other.parameters == link.parameters and other.lag == link.lag for other in known):
                 continue

@@ -13,11 +13,13 @@ import numpy as np
 from scipy import special
 
 from eigenshot.arrays import Array
+from eigenshot.physics.causes.quantities import ACCURACY
 from eigenshot.physics.causes.regression import residual, significant_slopes
 
 LACK_OF_FIT = 1e-3  # the chance that a true law fails the test of its residuals
 CLOSE_ENOUGH = 0.025  # of the curve's rms: a law that leaves less is named, as real data follows none closer
 OVERTONES = 0.3  # of a wave's rms: half of what a saw-tooth has in its first two
+SURE_GROWTH = 5.0  # standard deviations, by which an expansion must beat a constant width
 MOST_WAVES = 3
 MOST_FREQUENCIES = 2000  # that are tried as starts
 SEARCH_COST = 4.0  # in the information criterion, for each parameter that is searched for and not solved for
@@ -186,11 +188,16 @@ class Scan:
         else:
             steps = np.diff(y, 2) / (sizes[1:-1] + 1e-300) / 6**0.5
         jitter = np.median(abs(steps)) / 0.675 if len(steps) else 0
-        return cls(x, y, np.hypot(errors, jitter * sizes) + 1e-9 * np.ptp(y) + 1e-300 if len(y) else errors)
+        return cls(x, y, np.hypot(errors, jitter * sizes) + 1e-9 * np.ptp(y) + 1e-100 if len(y) else errors)
 
     @cached_property
     def t(self) -> Array:
         return np.asarray((self.x - self.x[0]) / np.ptp(self.x))
+
+    @cached_property
+    def swing(self) -> float:
+        """The length of the scores that a constant leaves."""
+        return float(np.linalg.norm((self.y - np.average(self.y, weights=self.scatter**-2.0)) / self.scatter))
 
     def solve(self, law: Law, shape: Array) -> Fit:
         """Fit the amounts for a given shape. The cost is Schwarz's criterion, with the scatter's scale left free."""
@@ -205,9 +212,16 @@ class Scan:
         penalty = (
             count * np.log(len(scores))
             + 2 * count**2 / max(len(scores) - count - 1, 0.1)
-            + SEARCH_COST * len(shape) * (law.name in ("peak", "step", "oscillation"))
+            + SEARCH_COST
+            * (len(shape) * (law.name in ("peak", "step", "oscillation")) + (law.name != "line"))
         )
-        return Fit(law, shape, amounts, scores, len(scores) * np.log(scores @ scores + 1e-12) + penalty)
+        return Fit(
+            law,
+            shape,
+            amounts,
+            scores,
+            len(scores) * np.log(scores @ scores + (ACCURACY * self.swing) ** 2 + 1e-12) + penalty,
+        )
 
     def fit(self, law: Law, to_beat: float = np.inf) -> Fit:
         """Try the law's starts, and refine the best unless it is hopeless against a cost `to_beat`."""
@@ -285,9 +299,7 @@ class Scan:
 
     def is_close(self, fit: Fit) -> bool:
         """Whether the residuals are next to nothing beside the curve's own swing."""
-        curve = self.y / self.scatter - fit.scores
-        swing = curve - np.sum(curve / self.scatter) / np.sum(self.scatter**-2.0) / self.scatter
-        return bool(np.linalg.norm(fit.scores) < CLOSE_ENOUGH * np.linalg.norm(swing))
+        return bool(np.linalg.norm(fit.scores) < CLOSE_ENOUGH * self.swing)
 
     def _correlation(self, fit: Fit) -> float:
         return float(fit.scores[1:] @ fit.scores[:-1] / (fit.scores @ fit.scores + 1e-300))
@@ -351,5 +363,5 @@ def ballistic_law(scan: Scan) -> Fit | None:
     if len(np.unique(scan.x)) < 4 or scan.x[0] < 0:
         return None
     fit = scan.fit(_ballistic(-scan.x[0] / np.ptp(scan.x)))
-    (speed, error), _ = scan.values(fit)
-    return fit if speed.value > 5 * error and scan.holds(fit) else None
+    gain = (len(scan.y) - 2) * (scan.swing**2 - fit.scores @ fit.scores)
+    return fit if gain > SURE_GROWTH**2 * (fit.scores @ fit.scores) and scan.holds(fit) else None

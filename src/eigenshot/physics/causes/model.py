@@ -269,7 +269,7 @@ def build_model(shots: Shots, mean: Array) -> Built:
     ]
     known = np.concatenate([_tangents(each, canvas, reference, run) for each in (usual, *ports)]) * scale
     empty = (scale > 0) & (atoms == 0) & run.atom_mask.any()
-    patterns = find_patterns(flat(left), leverages, known.reshape(len(known), scale.size), empty.ravel())
+    patterns = find_patterns(flat(left), leverages, flat(known), empty.ravel())
 
     weights = flat(left) @ patterns.filters.T
     pattern_images = np.tensordot(np.linalg.pinv(weights), left, 1) / np.where(scale > 0, scale, np.inf)
@@ -282,7 +282,9 @@ def build_model(shots: Shots, mean: Array) -> Built:
     )
     labels = ["fringe" if light else "unknown" for light in patterns.of_the_light]
     pixel_noise = np.sqrt(np.mean(variance[scale > 0] / lit[scale > 0]))
-    negligible = patterns.of_the_light * FAINT_FRINGE * pixel_noise / strengths
+    # Resampling leaves patterns of its own, of about the measures' accuracy.
+    traces = ACCURACY * np.linalg.norm(usual * scale) / np.linalg.norm(flat(pattern_images * scale), axis=1)
+    negligible = np.where(patterns.of_the_light, FAINT_FRINGE * pixel_noise / strengths, traces)
     return Built(model, model.fit_sampled(sampled, found), labels, repeatability(left, weights), negligible)
 
 

@@ -88,7 +88,7 @@ def parameters_of(table: pd.DataFrame) -> list[Parameter]:
             len(order),
             numeric=True,
             clock=True,
-            stamps=True,
+            stamps=False,
             unit="shots",
         )
     ]

@@ -95,9 +95,11 @@ def find_quantities(reference: UsualClouds, found: Coordinates, run: Run) -> lis
         families.append(Family("population", "%", 100, ACCURACY, index[SHARES : SHARES + clouds], []))
     if run.atom_mask.any() and run.clouds.whole:
         own = index[SHARES + clouds :].reshape(clouds, 5)
+        # The boundary between two clouds cuts their wings, so their moments are less exact, and each one's own least.
+        accuracy = ACCURACY * (5 if clouds > 1 else 1)
         families += [
-            Family("shift", *length, ACCURACY * reference.size, index[GEOMETRY][:2], shifts),
-            Family("width", "%", 100, ACCURACY, index[GEOMETRY][2:], widths),
+            Family("shift", *length, accuracy * reference.size, index[GEOMETRY][:2], shifts),
+            Family("width", "%", 100, accuracy, index[GEOMETRY][2:], widths),
             Family(
                 "rotation",
                 "rad",
@@ -106,9 +108,8 @@ def find_quantities(reference: UsualClouds, found: Coordinates, run: Run) -> lis
                 index[GEOMETRY][4:],
                 [("rotation", [1.0], "angle")] * int(reference.elongated * rows * columns),
             ),
-            # The boundary between two clouds cuts their wings, so each one's own moments are less exact.
-            Family("shift", *length, 10 * ACCURACY * reference.size, own[:, :2].ravel(), []),
-            Family("width", "%", 100, 10 * ACCURACY, own[:, 2:4].ravel(), []),
+            Family("shift", *length, 2 * accuracy * reference.size, own[:, :2].ravel(), []),
+            Family("width", "%", 100, 2 * accuracy, own[:, 2:4].ravel(), []),
             Family("core" if clouds == 1 else "halo", "%", 100, 3 * ACCURACY, index[[FORM]], [("", [1], "")]),
         ]
     return _vetted(
@@ -197,8 +198,12 @@ def _quantities(family: Family, found: Coordinates, beside: list[Array]) -> list
     quantities = []
     for detail, direction, varies, column in named:
         filter_, pattern = np.zeros((2, found.values.shape[1]))
-        # A population's weight is the share of all atoms that have moved.
-        scale = family.scale * (abs(direction).sum() / 2 if family.label == "population" else 1)
+        # A population's weight is the share of all atoms that have moved, and a separate motion's that of the furthest cloud.
+        sizes = {
+            "": abs(direction).sum() / 2 if family.label == "population" else 1,
+            "separately": abs(direction).max(),
+        }
+        scale = family.scale * sizes.get(detail, 1)
         filter_[family.columns], pattern[family.columns] = (
             scale * direction @ members,
             np.linalg.pinv(members) @ direction / scale,

@@ -38,4 +38,20 @@ def true_spread(values: Array, errors: Array) -> tuple[float, float, float]:
             float(np.average(squares - noise, weights=weights)), 1e-4 * float(np.median(noise)) + 1e-300
         )
     error = np.sqrt(np.average((squares - noise - variance) ** 2, weights=weights) / len(values))
+    # A few shots hide how far their squares may scatter, so a Gaussian's is the least that is assumed.
+    error = max(error, (variance + np.median(noise)) * np.sqrt(2 / (len(values) - 1)) * (1 + 6 / len(values)))
     return variance**0.5, float(np.sqrt(variance + error) - variance**0.5), float(np.sqrt(np.median(noise)))
+
+
+def evened(values: Array, errors: Array) -> Array:
+    """Give all shots a like scatter, as the tests for drivers assume.
+
+    Noisy ones are drawn toward the mean. Unknown ones get seeded noise, since equal values would pass for a feature.
+    """
+    spread, _, usual = true_spread(values, errors)
+    if not np.isfinite(usual):
+        return np.zeros_like(values)
+    trust = (np.hypot(spread, usual) / np.hypot(spread, errors)).clip(max=1)
+    even, unknown = trust * (values - np.average(values, weights=trust**2)), np.isinf(errors)
+    even[unknown] = np.random.default_rng(len(values)).normal(0, even[~unknown].std(), unknown.sum())
+    return np.asarray(even)

@@ -10,6 +10,7 @@ from eigenshot.arrays import Array
 from eigenshot.compute.binning import binned
 from eigenshot.imaging.background import Backgrounds
 from eigenshot.imaging.grid import Grid
+from eigenshot.imaging.masks import with_wings
 from eigenshot.imaging.noise import NoiseModel
 from eigenshot.physics.clouds.moments import Moments, moments_of_cutouts
 
@@ -30,26 +31,26 @@ class Frame:
     lit: Array
     noise: NoiseModel
     regions: Array
-    _binned: dict[int, tuple[Array, Array, NoiseModel]] = field(default_factory=dict)
+    _binned: dict[tuple[int, int], tuple[Array, Array, NoiseModel]] = field(default_factory=dict)
 
     @cached_property
     def cells(self) -> list[Array]:
         """The cells that each cloud's region touches."""
         return [self.grid.means(self.regions == index) > 0 for index in range(self.regions.max() + 1)]
 
-    def binned(self, step: int) -> tuple[Array, Array, NoiseModel]:
-        """Give `lit`, its edge and `noise` for squares of so many pixels a side."""
-        if step not in self._binned:
+    def binned(self, step: int, cloud: int) -> tuple[Array, Array, NoiseModel]:
+        """Give `lit` within a cloud's region, the edge of all that is lit, and `noise` for squares of so many pixels a side."""
+        if (step, cloud) not in self._binned:
             lit = binned(self.lit, step)
             cross = np.array(
                 [[0, len(lit) > 2, 0], [lit.shape[1] > 2, 1, lit.shape[1] > 2], [0, len(lit) > 2, 0]]
             )
-            self._binned[step] = (
-                lit,
+            self._binned[step, cloud] = (
+                binned(self.lit * (self.regions == cloud), step),
                 (lit > 0.5) & ~ndimage.binary_erosion(lit > 0.5, cross),
                 self.noise.binned(step),
             )
-        return self._binned[step]
+        return self._binned[step, cloud]
 
 
 def cloud_moments(images: Array, atoms: Array, backgrounds: Backgrounds, frame: Frame, cloud: int) -> Moments:
@@ -62,6 +63,7 @@ def cloud_moments(images: Array, atoms: Array, backgrounds: Backgrounds, frame: 
     # A shot without atoms there is summed where others have them, or else over the whole region.
     usual = near & atoms.any(axis=0) if (near & atoms).any() else near
     atoms = np.where((atoms & near).any(axis=(1, 2), keepdims=True), atoms & near, usual)
+    atoms = with_wings(atoms, 0.01) & near  # a second margin, since a faint cloud's mask ends early
     first, last = _extent(atoms)
     steps, parts, order = _steps(images, levels, atoms, first.min(axis=0), last.max(axis=0), grid), [], []
     for step in np.unique(steps).tolist():
@@ -72,19 +74,21 @@ def cloud_moments(images: Array, atoms: Array, backgrounds: Backgrounds, frame: 
         corners = np.minimum(first[shots] * grid.cell // step, whole - size)
         rows, columns = (corners[:, axis, None] + np.arange(size[axis]) for axis in (0, 1))
         where = rows[:, :, None], columns[:, None]
-        boxes = [
-            images[shot, top : top + size[0] * step, left : left + size[1] * step]
-            for shot, (top, left) in zip(shots, corners * step, strict=True)
+        spans = [
+            np.s_[top : top + size[0] * step, left : left + size[1] * step] for top, left in corners * step
         ]
-        lit, edge, noise = frame.binned(step)
+        boxes = np.stack([images[shot, *span] for shot, span in zip(shots, spans, strict=True)])
+        if len(frame.cells) > 1:  # before binning, which would else move the boundary between two clouds
+            boxes *= np.stack([frame.regions[span] for span in spans]) == cloud
+        lit, edge, noise = frame.binned(step, cloud)
         share, middle = lit[where], (rows * step + step // 2, columns * step + step // 2)
-        density = binned(np.stack(boxes), step) - levels[shots, None, None].astype(np.float32) * share
+        density = binned(boxes, step) - levels[shots, None, None].astype(np.float32) * share
         inside = atoms[
             shots[:, None, None],
             grid.cells_of(middle[0], 0)[:, :, None],
             grid.cells_of(middle[1], 1)[:, None],
         ]
-        inside &= frame.regions[middle[0][:, :, None], middle[1][:, None]] == cloud
+        inside &= share > 0
         found = moments_of_cutouts(
             density,
             noise.variance(density / backgrounds.factor[shots, None, None], where) * share,

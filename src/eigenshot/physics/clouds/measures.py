@@ -25,13 +25,22 @@ from eigenshot.imaging.shots import Shots
 from eigenshot.options import Options, checked
 from eigenshot.physics.clouds.cutouts import Frame, cloud_moments
 from eigenshot.physics.clouds.moments import Moments
-from eigenshot.physics.clouds.pooling import FEWEST_TO_POOL, OWN_SHAPE, Estimates, Shape, pooled, shape_of
+from eigenshot.physics.clouds.pooling import (
+    FEWEST_TO_POOL,
+    OWN_SHAPE,
+    Estimates,
+    Shape,
+    pooled,
+    shape_of,
+    touching,
+)
 from eigenshot.physics.clouds.regions import separate_clouds
 from eigenshot.progress import announce
 from eigenshot.reading.boxes import region_of
 from eigenshot.reading.tables.selection import logged_as
 
 CUT_OFF = 0.02  # of a cloud off the lit frame, from which the report says so
+MUCH_CUT_OFF = 0.08  # from which its centroid follows a shift by under four fifths
 CLIPPING_ERROR = (
     0.3  # in density, of a saturated pixel: a guess, as the camera hides how much light there was
 )
@@ -146,14 +155,16 @@ def measure(
         np.where(found.excess > OWN_NOISE * usual * [1, 1, 1, 2], found.excess, usual)
         * found.factor[:, None] ** 2
     )
-    estimates, shapes = [], []
+    estimates, shapes, crowded = [], [], touching(moments)
     for index, cloud in enumerate(moments):
         factor = _excess_at(
             excess, cloud.responses[:, -1, 0] ** 0.5 * reduction.binning / reduction.grid.cell / 6
         )
         moments[index] = cloud = cloud.noisier(factor)
         level_variance = found.level_variance * np.maximum(factor, excess[:, -1])
-        shapes.append(known.shapes[index] if known and few else shape_of(cloud, level_variance))
+        shapes.append(
+            known.shapes[index] if known and few else shape_of(cloud, level_variance, crowded=crowded[index])
+        )
         estimates.append(
             _with_doubts(pooled(cloud, level_variance, shapes[-1]), cloud.outside, found, reduction)
         )
@@ -190,13 +201,13 @@ def measure(
         columns |= {"opaque_pixels": found.opaque, "clipped_pixels": found.clipped}
         units |= {"opaque_pixels": "pixels", "clipped_pixels": "pixels"}
 
-    cut_off = np.count_nonzero(np.max([cloud.outside for cloud in moments], axis=0) > CUT_OFF)
+    outside = np.max([cloud.outside for cloud in moments], axis=0)
     every = [*estimates, named[""]][: len(named)]
     clouds = Clouds(
         regions,
         tuple(shapes),
         usual,
-        whole=bool(found.matched.mean() > 0.5),
+        whole=bool(np.mean(found.matched & (outside < MUCH_CUT_OFF)) > 0.5),
         moments=blocks.with_nan_rows(np.stack([each.values for each in every], axis=1)),
         errors=blocks.with_nan_rows(
             np.stack(
@@ -206,7 +217,7 @@ def measure(
         levels=blocks.with_nan_rows(np.column_stack([found.level, np.sqrt(level_noise)])),
         backgrounds=found,
     )
-    return Measures(columns, units, clouds, int(cut_off))
+    return Measures(columns, units, clouds, int(np.sum(outside > CUT_OFF)))
 
 
 class Measured(NamedTuple):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.imaging.grid import smoothed
 
 APERTURES = (4.0, 6.5, np.inf)  # radii in widths of the window. The first holds all but 0.03% of a Gaussian
 ITERATIONS = 9
@@ -41,13 +42,18 @@ class Moments:
 
     def noisier(self, factor: Array) -> Moments:
         """Scale each shot's variances, and forget the windows that then hold too little."""
-        variances, values = self.variances * factor[:, None, None], self.values.copy()
-        values[values[:, 0, 0] < LEAST_SIGNAL_TO_NOISE * np.sqrt(variances[:, 0, 0]), :-1] = np.nan
+        values = self.values.copy()
+        faintness = np.nan_to_num(
+            LEAST_SIGNAL_TO_NOISE**2 * self.variances[:, 0, 0] * factor / (values[:, 0, 0] ** 2 + 1e-300)
+        )
+        values[faintness > 1, :-1] = np.nan
+        # Near that limit the moments are no longer linear in the noise.
+        factors = factor[:, None, None] * (1 + 2 * faintness.clip(max=1)[:, None, None] * (np.arange(6) > 0))
         return replace(
             self,
             values=values,
-            variances=variances,
-            covariances=self.covariances * factor[:, None, None],
+            variances=self.variances * factors,
+            covariances=self.covariances * factors,
             peak_variances=self.peak_variances * factor[:, None],
         )
 
@@ -58,9 +64,10 @@ def moments_of_cutouts(density: Array, variance: Array, inside: Array, lit: Arra
     `lit` is the share of each pixel that has light, and `edge` marks the last ones that have.
     """
     count, grid = len(density), np.indices(density.shape[1:], np.float32).reshape(2, -1)
+    smooth = smoothed(density * inside, 0.8).reshape(count, -1)
     inside, edge = (inside * lit).reshape(count, -1), edge.reshape(count, -1)
     density, variance = density.reshape(count, -1) * (inside > 0), variance.reshape(count, -1) * (inside > 0)
-    centre, shape = _adapt(density, grid)
+    centre, shape = _adapt(density, smooth, grid)
 
     # In the window's own coordinates u, both estimators are sums of the polynomials 1, u and uu.
     root = np.linalg.cholesky(shape)
@@ -84,7 +91,7 @@ def moments_of_cutouts(density: Array, variance: Array, inside: Array, lit: Arra
 
     # The window is next to 0 outside the first aperture, so its overlap with all of them is the same.
     noise = np.stack([products(variance * weight**2) for weight in weights.swapaxes(0, 1)], axis=1)
-    variances = np.sum(slopes @ noise * slopes, axis=-1)
+    variances = abs(np.sum(slopes @ noise * slopes, axis=-1))
     covariances = np.sum(slopes @ products(variance * window)[:, None] * slopes[:, :1], axis=-1)
     covariances[:, 0] = variances[:, 0]
     responses = (slopes @ ((weights * inside[:, None]) @ polynomials.swapaxes(1, 2))[..., None])[..., 0]
@@ -126,12 +133,13 @@ def _peaks(products: Array, noise: Array, root: Array) -> tuple[Array, Array]:
     return np.where(peaked[:, None], (root @ step)[..., 0], np.nan), variances
 
 
-def _adapt(density: Array, grid: Array) -> tuple[Array, Array]:
+def _adapt(density: Array, smooth: Array, grid: Array) -> tuple[Array, Array]:
     """Move each window until it has the centroid, and twice the covariance, of the density under it."""
     middle = grid.mean(axis=1)
     row, column = grid - middle[:, None]
     basis = np.stack([np.ones_like(row), row, column, row**2, column**2, row * column])
-    weighted = np.maximum(density, 0) ** 2  # for a Gaussian, that is the density under the right window
+    # For a Gaussian, its square is the density under the right window. The noise about a small cloud is cut away.
+    weighted = smooth**2 * (smooth > 0.15 * smooth.max(axis=1, keepdims=True))
     centre, shape = None, None
     for _ in range(ITERATIONS):
         sums = (weighted @ basis.T).astype(float)

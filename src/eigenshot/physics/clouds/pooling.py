@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.physics.clouds.moments import Moments
@@ -21,6 +22,7 @@ WINGS_DOUBT = (
 )
 MORE_ATOMS = 0.02  # of a shot's, that a wider aperture must also add for it to be taken in that shot alone
 FAINT_WINGS = 0.05  # of the atoms. Fewer, far out, would rule an rms width, so all shots get the usual ones
+APART = 3.0  # at which a Gaussian has fallen to 1% on the boundary
 SIX = np.arange(6)
 FEWEST_TO_POOL = 5  # shots
 
@@ -60,8 +62,19 @@ class Estimates(NamedTuple):
     doubts: Array
 
 
-def shape_of(found: Moments, level_variance: Array) -> Shape | None:
-    """Pool the shots in which the window found the cloud. None if they are too few."""
+def touching(clouds: list[Moments]) -> list[bool]:
+    """Mark the clouds whose windows usually lie within `APART` times their summed widths of another's."""
+    usual = np.array([pd.DataFrame(each.values[:, 0]).median() for each in clouds])
+    centres, widths = usual[:, 1:3], np.sqrt(usual[:, 3:5].clip(0.1))
+    distances = np.linalg.norm((centres[:, None] - centres) / (widths[:, None] + widths), axis=2)
+    return [bool(each > 1) for each in np.sum(distances < APART, axis=1)]
+
+
+def shape_of(found: Moments, level_variance: Array, *, crowded: bool) -> Shape | None:
+    """Pool the shots in which the window found the cloud. None if they are too few.
+
+    The window of a `crowded` cloud feels its neighbour, so its number is left to the plain sums.
+    """
     seen = np.isfinite(found.values[:, 0, 0])
     if seen.sum() < FEWEST_TO_POOL:
         return None
@@ -84,10 +97,17 @@ def shape_of(found: Moments, level_variance: Array) -> Shape | None:
         mean = np.sum(weights * differences, axis=0) / weights.sum(axis=0)
         squares = (differences - mean) ** 2 * len(scores) / (len(scores) - 1)
         scatter = np.average(squares - noise, axis=0, weights=(weights / weights.max(axis=0)) ** 2).clip(0)
+    scatter[0] += crowded
     outer = (found.values[:, aperture] - found.values[:, max(aperture - 1, 1)]) / units
     faint = (found.values[:, aperture] - found.values[:, apertures, SIX]) / units
+    usual, noise = (
+        np.median(faint, axis=0),
+        abs(found.variances[:, aperture] - found.variances[:, apertures, SIX]) / units**2,
+    )
+    # Wings that come and go belong to single shots, or to the background.
+    steady = (1 - (faint.var(axis=0) - 2 * noise.mean(axis=0)) / (usual**2 + 1e-300)).clip(0, 1)
     wings = np.hypot(WINGS_DOUBT * np.median(outer, axis=0), 1.25 * faint.std(axis=0) / np.sqrt(len(faint)))
-    return Shape(apertures, mean, 1 / weights.sum(axis=0), scatter, np.median(faint, axis=0), wings)
+    return Shape(apertures, mean, 1 / weights.sum(axis=0), scatter, steady * usual, wings)
 
 
 def pooled(found: Moments, level_variance: Array, shape: Shape | None) -> Estimates:
@@ -126,7 +146,7 @@ def pooled(found: Moments, level_variance: Array, shape: Shape | None) -> Estima
     )
     return Estimates(
         values + faint - share * np.nan_to_num(surplus),
-        np.where(alike, left + share**2 * shape.scatter * units**2, variances),
+        np.where(alike, left.clip(0) + share**2 * shape.scatter * units**2, variances),
         np.where(alike, responses - share * surplus_responses, responses),
         np.where(alike, share**2 * shape.mean_variance * units**2 + (shape.wings * units) ** 2, wings)
         + beyond,

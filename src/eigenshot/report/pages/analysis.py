@@ -10,7 +10,7 @@ from eigenshot.report.pages import decomposition, modes, run
 
 MOST_SENTENCES = 7
 SENTENCES = {
-    "number": "Atom number varies by {amount}",
+    "number": "Atom number{where} varies by {amount}",
     "shift": "{subject} {amount} {detail}",
     "width": "The width varies by {amount} ({detail})",
     "rotation": "The cloud turns by {amount}",
@@ -79,7 +79,7 @@ def findings(result: Analysis) -> list[Finding]:
     said = set()
     rows = result.mode_table.to_dict("records")
     for index, row in enumerate(rows[: modes.MOST_PANELS]):
-        tail = _drivers(result, index)
+        tail = _drivers(result, index, ", and this " if row["label"] == "shift" else ", and ")
         kind = row["label"], row["detail"]
         if row["stability"] < SHAKY and not tail:  # as good as noise
             continue
@@ -93,6 +93,7 @@ def findings(result: Analysis) -> list[Finding]:
             amount=modes.amount(row["rms"], row["unit"], row["rms_error"]) + " rms",
             detail=modes.detail(row),
             clouds=result.clouds,
+            where=" within the frame" * bool(result.run.clouds and not result.run.clouds.whole),
             subject="The clouds move" if result.clouds > 1 else "The centre of mass moves",
             share=percent(result.modes.variances[index] / result.modes.total_variance),
         )
@@ -116,7 +117,7 @@ def _odd_shots(result: Analysis) -> list[Finding]:
     ]
 
 
-def _drivers(result: Analysis, mode: int) -> str:
+def _drivers(result: Analysis, mode: int, start: str) -> str:
     links = result.drivers[result.drivers["mode"] == mode].drop_duplicates(["p_value", "explained"])
     clauses = []
     for link in links.to_dict("records"):
@@ -125,7 +126,7 @@ def _drivers(result: Analysis, mode: int) -> str:
         if name == ORDER:
             clause = "repeats over the run" if link["kind"] == "periodic" else "changes over the run"
         clauses.append(clause + f" (scanned together with {link['together']})" * bool(link["together"]))
-    return f", and {listed(clauses)}" if clauses else ""
+    return start + listed(clauses) if clauses else ""
 
 
 def _laws(result: Analysis, mode: int) -> str:
