@@ -33,6 +33,7 @@ from eigenshot.workflow.arguments import shots_for
 SHOTS_A_COMPONENT = 10  # that ICA needs to separate reliably
 MOST_INDEPENDENT = 6
 
+DRIVEN = 3.0  # standard errors, by which a parameter must move a measure that hides in its noise
 SPOILED = 0.1  # the least scatter assumed in ln(misfit): an odd shot leaves about twice the usual
 COPIES = 6  # of the components: as principal ones, as modes and their filters, and in passing
 
@@ -102,7 +103,7 @@ def analyze_shots(
     table = mode_rows(built, weights, driven)
     # A measure that hides in its own noise is a mode all the same, if a parameter plainly moves it.
     measured = [
-        each.varies or rms > max(each.accuracy, noise / np.sqrt(len(weights)))
+        each.varies or rms > max(each.accuracy, DRIVEN * noise / np.sqrt(len(weights)))
         for each, rms, noise in zip(built.model.quantities, driven, table["noise"], strict=False)
     ]
     chosen = np.flatnonzero(np.r_[measured, built.negligible < 1]).tolist()[:most]

@@ -244,7 +244,7 @@ class Scan:
         return refined if refined.cost < best.cost else best
 
     def oscillation(self, cycles: float) -> list[Fit]:
-        """Fit one sine, and add more as long as each pays. `cycles` over the scan is a further start, if not NaN."""
+        """Fit one sine, and add more as long as each pays for its search. `cycles` over the scan is a further start, if not NaN."""
         highest = min(0.5 / np.median(np.diff(np.unique(self.t))), len(np.unique(self.t)) / 2) - 0.25
         trials = np.r_[
             np.linspace(0.8, highest, min(MOST_FREQUENCIES, int(5 * highest) + 2)),
@@ -258,7 +258,7 @@ class Scan:
             fit = self.fit(
                 _waves([[*before, peak, decay] for peak in peaks for decay in (0, 3)], damped=True)
             )
-            if fits and fit.cost > fits[-1].cost:
+            if fits and fit.cost > fits[-1].cost - 2 * np.log(len(trials)):
                 break
             fits.append(fit)
             left = fit.scores

@@ -25,15 +25,7 @@ from eigenshot.imaging.shots import Shots
 from eigenshot.options import Options, checked
 from eigenshot.physics.clouds.cutouts import Frame, cloud_moments
 from eigenshot.physics.clouds.moments import Moments
-from eigenshot.physics.clouds.pooling import (
-    FEWEST_TO_POOL,
-    OWN_SHAPE,
-    Estimates,
-    Shape,
-    pooled,
-    shape_of,
-    touching,
-)
+from eigenshot.physics.clouds.pooling import FEWEST_TO_POOL, OWN_SHAPE, Estimates, Shape, pooled, shape_of
 from eigenshot.physics.clouds.regions import separate_clouds
 from eigenshot.progress import announce
 from eigenshot.reading.boxes import region_of
@@ -155,16 +147,14 @@ def measure(
         np.where(found.excess > OWN_NOISE * usual * [1, 1, 1, 2], found.excess, usual)
         * found.factor[:, None] ** 2
     )
-    estimates, shapes, crowded = [], [], touching(moments)
+    estimates, shapes = [], []
     for index, cloud in enumerate(moments):
         factor = _excess_at(
             excess, cloud.responses[:, -1, 0] ** 0.5 * reduction.binning / reduction.grid.cell / 6
         )
         moments[index] = cloud = cloud.noisier(factor)
         level_variance = found.level_variance * np.maximum(factor, excess[:, -1])
-        shapes.append(
-            known.shapes[index] if known and few else shape_of(cloud, level_variance, crowded=crowded[index])
-        )
+        shapes.append(known.shapes[index] if known and few else shape_of(cloud, level_variance))
         estimates.append(
             _with_doubts(pooled(cloud, level_variance, shapes[-1]), cloud.outside, found, reduction)
         )
@@ -351,7 +341,9 @@ def _together(clouds: list[Estimates]) -> Estimates:
     seen = np.isfinite(values).all(axis=2, keepdims=True)
     usual = np.array([pd.DataFrame(cloud).median() for cloud in values])[:, None]
     values[..., 1:] = np.where(seen, values, usual)[..., 1:]
-    variances[..., 1:] = np.where(seen, variances[..., 1:], usual[..., [3, 4, 3, 4, 4]] ** [1, 1, 2, 2, 2])
+    variances[..., 1:] = np.where(
+        seen, variances[..., 1:], abs(usual[..., [3, 4, 3, 4, 4]]) ** [1, 1, 2, 2, 2]
+    )
     responses[..., 1:] = np.where(seen, responses[..., 1:], 0)
     seen = np.isfinite(values).all(axis=2, keepdims=True) & seen.any(axis=0)
     total = np.sum(values[..., :1] * seen, axis=0)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.physics.clouds.moments import Moments
@@ -22,7 +21,6 @@ WINGS_DOUBT = (
 )
 MORE_ATOMS = 0.02  # of a shot's, that a wider aperture must also add for it to be taken in that shot alone
 FAINT_WINGS = 0.05  # of the atoms. Fewer, far out, would rule an rms width, so all shots get the usual ones
-APART = 3.0  # at which a Gaussian has fallen to 1% on the boundary
 SIX = np.arange(6)
 FEWEST_TO_POOL = 5  # shots
 
@@ -62,19 +60,8 @@ class Estimates(NamedTuple):
     doubts: Array
 
 
-def touching(clouds: list[Moments]) -> list[bool]:
-    """Mark the clouds whose windows usually lie within `APART` times their summed widths of another's."""
-    usual = np.array([pd.DataFrame(each.values[:, 0]).median() for each in clouds])
-    centres, widths = usual[:, 1:3], np.sqrt(usual[:, 3:5].clip(0.1))
-    distances = np.linalg.norm((centres[:, None] - centres) / (widths[:, None] + widths), axis=2)
-    return [bool(each > 1) for each in np.sum(distances < APART, axis=1)]
-
-
-def shape_of(found: Moments, level_variance: Array, *, crowded: bool) -> Shape | None:
-    """Pool the shots in which the window found the cloud. None if they are too few.
-
-    The window of a `crowded` cloud feels its neighbour, so its number is left to the plain sums.
-    """
+def shape_of(found: Moments, level_variance: Array) -> Shape | None:
+    """Pool the shots in which the window found the cloud. None if they are too few."""
     seen = np.isfinite(found.values[:, 0, 0])
     if seen.sum() < FEWEST_TO_POOL:
         return None
@@ -97,7 +84,6 @@ def shape_of(found: Moments, level_variance: Array, *, crowded: bool) -> Shape |
         mean = np.sum(weights * differences, axis=0) / weights.sum(axis=0)
         squares = (differences - mean) ** 2 * len(scores) / (len(scores) - 1)
         scatter = np.average(squares - noise, axis=0, weights=(weights / weights.max(axis=0)) ** 2).clip(0)
-    scatter[0] += crowded
     outer = (found.values[:, aperture] - found.values[:, max(aperture - 1, 1)]) / units
     faint = (found.values[:, aperture] - found.values[:, apertures, SIX]) / units
     usual, noise = (
