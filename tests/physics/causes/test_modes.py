@@ -45,12 +45,14 @@ def test_an_interferometers_modes_in_their_units(geometry):
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
-def test_fringes_and_a_changing_halo_bring_no_motion_of_their_own(geometry):
+def test_fringes_and_a_changing_halo_bring_no_motion_of_their_own(geometry, tmp_path):
     run = es.simulate(**geometry, halo_noise=0.4, fringes=0.03)
     result = es.analyze(run.images)
     assert {"number", "population", "shift", "fringe"} <= set(result.labels)
     assert not {"width", "rotation"} & set(result.labels) and result.labels.count("shift") == 1
     assert agreement(mode(result, "number"), run.clean.sum(axis=(1, 2))) > 0.92
+    again = es.apply(result.save(tmp_path), run.images)
+    np.testing.assert_allclose(again.weights, result.modes.weights, atol=0.05)
 
 
 def test_every_motion_of_one_cloud_at_once():

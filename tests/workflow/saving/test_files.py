@@ -1,5 +1,6 @@
 import json
 import os
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -9,6 +10,7 @@ import pytest
 from helpers import assert_same, write_shots
 
 import eigenshot as es
+from eigenshot.result import KINDS
 from eigenshot.workflow.saving import files
 
 FILES = {"report.html", "shots.csv", "summary.json", "recipe.toml", "result.h5"}
@@ -98,3 +100,13 @@ def test_a_labelled_phase_of_format_1_keeps_opening():
     assert dataset["shares"].dims == ("run", "port") and list(dataset["x"][:2]) == [0, 2.5]
     np.testing.assert_allclose(dataset["shares"].sum("port"), 1, atol=1e-5)
     assert np.corrcoef(dataset["fraction"], np.cos(dataset["applied"]))[0, 1] ** 2 > 0.99
+
+
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if kind.page])
+def test_every_kind_of_result_of_format_2_keeps_opening(kind, tmp_path):
+    """Never write this file again either."""
+    with zipfile.ZipFile(Path(__file__).with_name("format_2.zip")) as archive:
+        archive.extractall(tmp_path)
+    result = es.open(tmp_path / kind)
+    assert type(result).__name__ == kind
+    assert_same(es.open(result.save(tmp_path / "again")), result)

@@ -34,6 +34,8 @@ REACH = 4.5  # widths about a cloud that an aligned canvas holds
 SURROUNDINGS = 0.3  # of the atoms' extent to each side of a fixed canvas, where fringes show by themselves
 CORE = 0.4  # of a cloud's rms width: the Gaussian within which its core is counted
 FAINT_FRINGE = 0.3  # of a pixel's noise: a fringe below it adds under 5% to that noise, and is no mode
+RIDGE = 0.05  # on columns of length 1. A term that stands by itself loses a quarter of a percent
+ROUGH_TOTAL = 0.1  # a shot whose number is less certain has no share that could tell a core
 SHOTS_A_TERM = 3  # of the regression
 
 
@@ -259,7 +261,7 @@ def build_model(shots: Shots, mean: Array) -> Built:
         crosstalk=crosstalk,
     )
     model = replace(model, powers=np.vstack([model.powers, _products(model, found.values, sampled, usual)]))
-    images, leverages = _regress(model.design(found.values), sampled)
+    images, leverages = _regress(model, found.values, sampled)
     left = (sampled - np.tensordot(model.design(found.values).astype(np.float32), images, 1)) * scale
     # The ports without the halo are the images of the populations.
     ports = [
@@ -320,7 +322,7 @@ def with_form(
         reference.poses(values),
     )
     totals = reference.total * (1 + values[:, TOTAL])
-    seen = np.isfinite(errors[:, GEOMETRY.start]) & (errors[:, TOTAL] < 0.05 * (1 + values[:, TOTAL]))
+    seen = np.isfinite(errors[:, GEOMETRY.start]) & (errors[:, TOTAL] < ROUGH_TOTAL * (1 + values[:, TOTAL]))
     areas = canvas.step**2 * (
         abs(np.linalg.det(poses.matrices)).mean(axis=1)
         if canvas.centres is not None
@@ -486,17 +488,25 @@ def _tangents(usual: Array, canvas: Canvas, reference: UsualClouds, run: Run) ->
     return np.asarray(stack / (np.linalg.norm(flat(stack), axis=1)[:, None, None] + 1e-30))
 
 
-def _regress(design: Array, sampled: Array) -> tuple[Array, Array]:
+def _regress(model: ShotModel, coordinates: Array, sampled: Array) -> tuple[Array, Array]:
     """Fit an image to each column of the design, and give each shot's leverage. Columns that go together share their image."""
-    lengths = np.linalg.norm(design, axis=0) + 1e-300
-    inverse = np.linalg.pinv(design / lengths, rtol=1e-4) / lengths[:, None]
+    design = model.design(coordinates)
+    lengths, ridge = np.linalg.norm(design, axis=0) + 1e-300, np.zeros(design.shape[1])
+    if model.aligned:
+        # Motion is then accounted for, and in a scan its terms go together: they take only what they must.
+        moving = [each.label in ("shift", "width", "rotation") for each in model.quantities]
+        ridge[0], ridge[-len(model.powers) :] = RIDGE, RIDGE * model.powers[:, moving].any(axis=1)
+    inverse = (
+        np.linalg.pinv(np.vstack([design / lengths, np.diag(ridge)]), rtol=1e-4)[:, : len(design)]
+        / lengths[:, None]
+    )
     return np.tensordot(inverse.astype(np.float32), sampled, 1), np.vecdot(design, inverse.T)
 
 
 def _products(model: ShotModel, coordinates: Array, sampled: Array, usual: Array) -> Array:
     """Choose the products of modes that would stand above the noise, the largest first, as far as the shots allow."""
     design = model.design(coordinates)
-    images = flat(_regress(design, sampled)[0] * model.scale)[1 - len(model.powers) :][
+    images = flat(_regress(model, coordinates, sampled)[0] * model.scale)[1 - len(model.powers) :][
         : len(model.powers) - 1
     ]
     weights = model.all_weights(coordinates, np.empty((len(coordinates), 0)))

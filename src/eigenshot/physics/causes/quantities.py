@@ -170,7 +170,7 @@ def _quantities(family: Family, found: Coordinates, beside: list[Array]) -> list
             for y, e in zip(values.T, errors.T, strict=True)
         ]
     )
-    freedom = max(1, len(values) - design.shape[1])
+    freedom = max(1, int(np.sum(errors.min(axis=1) < 1e50)) - design.shape[1])
     scores = left / errors
     count = int(
         np.sum(

@@ -71,7 +71,8 @@ def shape_of(found: Moments, level_variance: Array) -> Shape | None:
         # Where an aperture holds more than the one before, the wings go on into the next.
         scores = _gain(found, level_variance, wider).clip(-OWN_SHAPE, OWN_SHAPE)
         aperture = min(wider + 1, last) if scores.sum() > WINGS_SEEN * np.sqrt(len(scores)) else aperture
-    held = np.median(found.values[:, 1:, 0] / found.values[:, [aperture], 0], axis=0)
+    # The shots with the most wings decide, as a condensate's do in a run that starts thermal.
+    held = np.quantile(found.values[:, 1:, 0] / found.values[:, [aperture], 0], 0.2, axis=0)
     apertures = np.r_[aperture, [1 + np.argmax(held > 1 - FAINT_WINGS)] * 5]
     units = _units(found.values[:, 0])
     differences = (found.values[:, apertures, SIX] - found.values[:, 0]) / units

@@ -92,6 +92,7 @@ def _panel(
         else [name for name in drivers["parameter"][drivers["mode"] == index] if name != ORDER]
     )
     against = names[0] if names and names[0] in result.run.table else ORDER
+    along = f"{against} in {unit}" if (unit := result.run.units.get(against)) else against
     x = plottable(result.run.table[against]) if against != ORDER else np.arange(len(weights))
     series, charts = [by_shot(weights, "shots", x=x)], []
     own: Iterable[tuple[Any, pd.DataFrame]] = (
@@ -110,7 +111,7 @@ def _panel(
             charts.append(
                 Chart(
                     str(of),
-                    against,
+                    along,
                     unit,
                     [by_shot(result.run.table[of].to_numpy() * scale, "shots", x=x), line],
                 )
@@ -148,7 +149,7 @@ def _panel(
         *(
             charts[:2]
             or [
-                Chart("Weights", against, label, series),
+                Chart("Weights", along, label, series),
                 Chart("Histogram", label, "shots", [histogram(weights)]),
             ]
         ),
