@@ -48,6 +48,7 @@ def of_shots(count, scratch):
         Case(".reconstruct", ours.reconstruct, "scikit-learn", lambda: arpack.inverse_transform(weights)),
         Case("analyze", lambda: es.analyze(shots), "notebook", lambda: notebook.components(flat)),
         Case("apply", lambda: es.apply(analysis, shots)),
+        Case("compare", lambda: es.compare(analysis, analysis)),
         Case(
             "Live, add and pca",
             lambda: (live.add(images[1]), live.pca(4)),

@@ -46,6 +46,7 @@ def of_commands(sizes, scratch):
         Case("phase", command("phase", folder)),
         Case("calibrate", command("calibrate", folder, "--table", table, "--scan", "time")),
         Case("apply", command("apply", scratch / "basis", folder)),
+        Case("compare", command("compare", scratch / "basis", folder)),
         Case("watch", watch, peak=watch),
         Case("separate", command("separate", recording)),
     ]

@@ -152,7 +152,7 @@ def _summaries(run: Run, sound: Array, name: str) -> dict[str, Summary]:
         "mean": Summary(
             float(values.mean()),
             float(variance + common),
-            (independent - 1) * (1 + common / (variance + 1e-300)) ** 2,
+            (independent - 1) * (1 + common / (variance + 1e-12 * common + 1e-300)) ** 2,
         )
     }
     if count >= FEWEST_FOR_A_SPREAD:

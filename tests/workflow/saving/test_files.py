@@ -102,11 +102,14 @@ def test_a_labelled_phase_of_format_1_keeps_opening():
     assert np.corrcoef(dataset["fraction"], np.cos(dataset["applied"]))[0, 1] ** 2 > 0.99
 
 
-@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if kind.page])
-def test_every_kind_of_result_of_format_2_keeps_opening(kind, tmp_path):
-    """Never write this file again either."""
-    with zipfile.ZipFile(Path(__file__).with_name("format_2.zip")) as archive:
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_kind_of_result_keeps_opening(version, tmp_path):
+    """Never write these files again either."""
+    with zipfile.ZipFile(Path(__file__).with_name(f"kinds_of_format_{version}.zip")) as archive:
         archive.extractall(tmp_path)
-    result = es.open(tmp_path / kind)
-    assert type(result).__name__ == kind
-    assert_same(es.open(result.save(tmp_path / "again")), result)
+    for name in {name for name, kind in KINDS.items() if kind.page} - (
+        {"Comparison"} if version == 1 else set()
+    ):
+        result = es.open(tmp_path / name)
+        assert type(result).__name__ == name
+        assert_same(es.open(result.save(tmp_path / "again" / name)), result)

@@ -16,6 +16,7 @@ from scipy import fft, special
 
 from eigenshot.arrays import Array
 from eigenshot.physics.causes.parameters import Parameter
+from eigenshot.physics.causes.periodogram import Periodogram
 from eigenshot.physics.causes.regression import residual
 from eigenshot.separation.pca.rank import numerical_rank
 
@@ -40,9 +41,8 @@ LAGS = (1, 2, 3)  # shots
 SHORTLIST = 4  # candidates of each kind that get the exact test
 SLOPES = (1.0, 2.0, 3.0, 4.0, 7.0)  # of the drift's spectrum: a random walk has 2
 PLATEAUS = (30.0, 300.0, np.inf)  # over the white noise, at which a drift with a time constant levels off
+LIKELY = 2.0  # of the log-likelihood, within which a spectrum may be the true one: two standard deviations
 DRIFT_EVIDENCE = 1.0  # of the log-likelihood, for a drift to be allowed for
-HIGHEST_FREQUENCY = 130.0  # Hz, in time stamps: twice the mains
-MOST_BINS = 2**22  # of a periodogram
 COLUMNS = {
     "mode": int,
     "parameter": str,
@@ -176,7 +176,8 @@ class _Search:
             for kind, links in self.fixed.items()
         }
         self.stacked = {kind: np.hstack(bases) for kind, bases in self.bases.items() if bases}
-        self.waving = [each for each in self.numeric if each.levels >= 7]
+        self.squared = {kind: stacked**2 for kind, stacked in self.stacked.items()}
+        self.waving = [Periodogram(each) for each in self.numeric if each.levels >= 7]
 
     def best(self, left: Array, known: list[Link], modes: int) -> Link | None:
         """Find the strongest further link of what the `known` ones leave, if it is significant."""
@@ -234,7 +235,7 @@ class _Search:
             links, ends = self.fixed[kind], np.cumsum([0, *(basis.shape[1] for basis in self.bases[kind])])
             squares = (
                 ((target / spectrum) @ stacked) ** 2
-                / ((1 / spectrum) @ stacked**2 + 1e-300)
+                / ((1 / spectrum) @ self.squared[kind] + 1e-300)
                 / np.mean(target**2 / spectrum)
             )
             evidence = np.add.reduceat(np.r_[squares, 0], ends[:-1]) - 2 * np.diff(ends)
@@ -259,11 +260,12 @@ class _Search:
                     len(pairs) * (len(pairs) - 1) / 2,
                 ),
             )
-        waves = [
-            _strongest_wave(each, whitened if not each.sweep else scores - scores.mean(), len(self.waving))
-            for each in self.waving
-        ]
-        yield from (("periodic", link) for _, link in sorted(waves, key=lambda wave: -wave[0])[:SHORTLIST])
+        series = [scores - scores.mean() if each.parameter.sweep else whitened for each in self.waving]
+        peaks = [(*each.peak(values), each, values) for each, values in zip(self.waving, series, strict=True)]
+        for _, cycles, periodogram, values in sorted(peaks, key=lambda peak: -peak[0])[:SHORTLIST]:
+            cycles, design = periodogram.refined(cycles, values)
+            tries = periodogram.tries * len(self.waving)
+            yield "periodic", Link((periodogram.parameter,), "periodic", design, tries, cycles=cycles)
 
 
 def _curves(parameter: Parameter) -> list[Array]:
@@ -274,38 +276,6 @@ def _curves(parameter: Parameter) -> list[Array]:
         [np.column_stack([np.interp(x, knots, row) for row in np.eye(len(knots))])] if len(knots) > 5 else []
     )
     return [x[:, None] ** np.arange(1, 4 if len(x) > 7 else 3), *broken]
-
-
-def _strongest_wave(parameter: Parameter, values: Array, parameters: int) -> tuple[float, Link]:
-    """Search the periodogram of values against a parameter. Gives the evidence, and the link."""
-    known = parameter.codes >= 0
-    x, values = parameter.values[known] - np.nanmin(parameter.values), values[known]
-    span, highest = x.max(), (parameter.levels - 1) / 2
-    # Uneven time stamps resolve periods far below their spacing, down to their own rounding.
-    if parameter.stamps:
-        tick = np.gcd.reduce(np.round(x * 1e3).astype(np.int64)) / 1e3
-        highest = max(highest, min(span * min(HIGHEST_FREQUENCY, 0.5 / max(tick, 1e-3)), MOST_BINS / 32))
-    bins = fft.next_fast_len(int(8 * highest) + 8, real=True)
-    power = (
-        abs(
-            fft.rfft(
-                np.bincount((x / span * (bins - 1)).round().astype(int), values, bins).astype(np.float32),
-                4 * bins,
-            )
-        )
-        ** 2
-    )
-    peak = 3 + int(power[3 : int(4 * highest) + 1].argmax())
-    cycles = (peak * (bins - 1) / (4 * bins) + np.linspace(-0.25, 0.25, 11)) / span
-    waves = np.exp(2j * np.pi * np.outer(cycles, x))
-    best = abs(waves @ values).argmax()
-    design = np.zeros((len(known), 2))
-    design[known] = np.column_stack([waves[best].real, waves[best].imag])
-    # A search over a range of frequencies is about 5 tries for each cycle in it, at the level that matters.
-    evidence = 2 * power[peak] / (values @ values + 1e-300) - 2 * np.log(highest)
-    return float(evidence), Link(
-        (parameter,), "periodic", design, 5 * highest * parameters, cycles=float(cycles[best])
-    )
 
 
 def _transformed(values: Array) -> Array:
@@ -324,7 +294,7 @@ def _noise_spectrum(terms: Array) -> Array:
     ) / 2
     costs[0] -= DRIFT_EVIDENCE
     # Of the spectra that fit about as well, each term takes the highest: it is the doubt that matters.
-    likely = spectra[costs < costs.min() + DRIFT_EVIDENCE]
+    likely = spectra[costs < costs.min() + LIKELY]
     return np.asarray((likely * np.mean(terms**2 / likely, axis=1, keepdims=True)).max(axis=0) + 1e-300)
 
 
