@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.blocks import Blocks
 from eigenshot.compute.devices import on_host
 from eigenshot.compute.products import combine_samples
 from eigenshot.imaging.shots import Run, Shots
-from eigenshot.physics.causes.model import SURROUNDINGS
+from eigenshot.physics.causes.framing import SURROUNDINGS
 from eigenshot.physics.clouds.view import View
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.pca.principal import principal_components
@@ -22,12 +23,14 @@ def noise_scale(run: Run, mean: Array) -> Array:
     return np.asarray(scale / np.sqrt(np.mean(usual[:: len(usual) // 10_000 + 1] ** 2)), np.float32)
 
 
-def weighted_pca(shots: Shots, n_components: int | None, most: int) -> Decomposition:
+def mean_image(blocks: Blocks) -> Array:
+    weights = np.full((1, blocks.samples), 1 / blocks.samples, np.float32)
+    return on_host(combine_samples(blocks, weights)).reshape(blocks.sample_shape)
+
+
+def weighted_pca(shots: Shots, mean: Array, n_components: int | None, most: int) -> Decomposition:
     """Decompose the shots in use. Variances are sums over the weighted pixels, and components are in density again."""
     run, blocks = shots.run, shots.blocks
-    mean = on_host(
-        combine_samples(blocks, np.full((1, blocks.samples), 1 / blocks.samples, np.float32))
-    ).reshape(run.mask.shape)
     box = View.covering(run.atom_mask if run.atom_mask.any() else run.mask, run.mask.size, SURROUNDINGS).box
     scale = noise_scale(run, mean)[box]
     found = principal_components(blocks.reduced(lambda images: images[:, *box] * scale), n_components, most)

@@ -13,14 +13,15 @@ from eigenshot.imaging.shots import Shots
 from eigenshot.options import ResourceOptions, spelled_out
 from eigenshot.physics.analysis import Analysis, names_of
 from eigenshot.physics.causes.answers import Measurand, answer_scans
+from eigenshot.physics.causes.building import Built, build_model
 from eigenshot.physics.causes.drivers import driver_table, find_links
-from eigenshot.physics.causes.model import Built, build_model, coordinates_of, reference_of
+from eigenshot.physics.causes.model import coordinates_of, reference_of
 from eigenshot.physics.causes.modes import linear_basis, mode_rows
 from eigenshot.physics.causes.odd_shots import MOST_ODD, flag_by_measures, odd_values
 from eigenshot.physics.causes.parameters import Parameter, parameters_of
 from eigenshot.physics.causes.partners import partners
 from eigenshot.physics.causes.regression import evened
-from eigenshot.physics.weighted import weighted_pca
+from eigenshot.physics.weighted import mean_image, weighted_pca
 from eigenshot.progress import announce
 from eigenshot.reading.source import Source
 from eigenshot.separation.decomposition import Decomposition
@@ -183,10 +184,8 @@ def _fit_sound_shots(
         flags[run.used] = flag_by_measures(coordinates_of(shots, reference), reference, without_flagged()[1])
     for last in (False, True):
         sound, parameters = without_flagged()
-        announce("Finding the principal components")
-        pca = weighted_pca(sound, n_components and min(n_components, sound.blocks.samples - 1), most)
         announce("Aligning the clouds")
-        built = build_model(sound, pca.mean)
+        built = build_model(sound, mean := mean_image(sound.blocks))
         views = [*built.fitted.patterns.T, *np.log(built.fitted.misfits + 1e-30).T]
         noises = [*built.negligible, SPOILED, SPOILED]
         odd = np.any(
@@ -201,6 +200,8 @@ def _fit_sound_shots(
         if last or not len(spoiled) or len(spoiled) > max(1, MOST_ODD * len(odd)):
             break
         flags[spoiled] = "it has a pattern that no other shot has"
+    announce("Finding the principal components")
+    pca = weighted_pca(sound, mean, n_components and min(n_components, sound.blocks.samples - 1), most)
     return flags, sound, pca, built
 
 

@@ -107,3 +107,8 @@ def test_profiles_and_tiny_stacks_get_the_same_analysis(tmp_path):
     )
     sites = es.analyze(tmp_path / "sites.npy")
     assert sites.labels == ["number"] and agreement(sites.modes.weights, number) > 0.99
+
+
+def test_a_halo_that_fills_the_frame_leaves_no_unknown_modes():
+    run = es.simulate(120, shape=(128, 128), ports=[(0, 0)], radii=(15, 20), jitter=(0.6, 0.6))
+    assert sorted(es.analyze(run.frames()).labels) == ["number", "shift", "shift"]

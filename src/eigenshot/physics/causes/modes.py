@@ -9,7 +9,8 @@ from eigenshot.arrays import Array
 from eigenshot.compute.devices import on_host
 from eigenshot.compute.products import combine_samples
 from eigenshot.imaging.shots import Shots
-from eigenshot.physics.causes.model import Built, ShotModel
+from eigenshot.physics.causes.building import Built
+from eigenshot.physics.causes.model import ShotModel
 from eigenshot.physics.causes.regression import true_spread
 from eigenshot.physics.lowrank import flat
 from eigenshot.physics.weighted import noise_scale

@@ -11,6 +11,9 @@ from eigenshot.physics.causes.usual import GEOMETRY, LEVEL, TOTAL, Coordinates, 
 FAR = 6.0  # robust standard deviations, which Gaussian scatter passes in under 1% of runs of 20 shots
 MOST_ODD = 0.1  # of the shots: more are a part of the run
 FEWEST_SHOTS = 10  # that show what is usual
+DOUBT_SCATTER = (
+    0.4  # in ln(error), the least that is assumed, so that an odd error is over ten times the usual
+)
 GRADED = 0.2  # of a shot's deviation: a neighbour in a scan that has so much lies on the same feature
 CHANCE = 0.2  # that two odd shots are neighbours in one of the parameters, above which that shows nothing
 
@@ -61,6 +64,9 @@ def flag_by_measures(found: Coordinates, reference: UsualClouds, parameters: lis
         # An odd shot matters only if it would show in the result, so three times the accuracy counts as noise.
         odd = odd_values(found.values[:, column], np.hypot(found.errors[:, column], 3 * accuracy), parameters)
         flags[odd & (flags == "")] = reason
+    doubts = np.log(found.errors[:, TOTAL] + ACCURACY)
+    vague = odd_values(doubts, DOUBT_SCATTER, parameters) & (doubts > np.median(doubts))
+    flags[vague & (flags == "")] = "its atom number is far less certain than the others'"
     empty = 1 + found.values[:, TOTAL] < np.maximum(3 * found.errors[:, TOTAL], 0.02)
     flags[empty & (flags == tests[0][2])] = "it has no atoms"
     return flags

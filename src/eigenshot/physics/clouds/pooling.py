@@ -146,7 +146,7 @@ def _apertures(found: Moments, level_variance: Array, shape: Shape | None) -> Ar
     usual = shape.apertures if shape else np.ones(6, int)
     apertures = np.where(np.isfinite(numbers[:, :1]), usual, last)
     # To part from the others, a shot needs twice the wings, so that none near the limit jumps to and fro.
-    more_atoms = [MORE_ATOMS, *[2 * FAINT_WINGS] * 5] if shape else [-np.inf, *[FAINT_WINGS] * 5]
+    more_atoms = [MORE_ATOMS, *[2 * FAINT_WINGS] * 5] if shape else [-1, *[FAINT_WINGS] * 5]
     least = numbers[:, usual] * (1 + np.array(more_atoms))
     for wider in range(2 if shape else 1, last + 1):
         sure = _gain(found, level_variance, wider) > (OWN_SHAPE if shape else WINGS_SEEN)
