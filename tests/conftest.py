@@ -52,8 +52,8 @@ def browser_page():
         browser = playwright.chromium.launch(executable_path=chromium)
         page, faults = browser.new_page(viewport={"width": 1280, "height": 720}), []
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
         page.on(
             "request",
             lambda request: (

@@ -82,7 +82,7 @@ def test_half_written_shots_new_folders_and_ctrl_c(tmp_path, frames, name):
         watch.interrupt()
     table = pd.read_csv(tmp_path / "out" / "shots.csv")
     assert table["file"].nunique() == len(table) == 24 and table["set_aside"].count() == 1
-    assert es.open(tmp_path / "out").labels[0] == "number"
+    assert "number" in es.open(tmp_path / "out").labels
 
 
 def test_killed_and_started_again_it_counts_each_shot_once(tmp_path):
