@@ -180,7 +180,7 @@ def describe(
         count = np.count_nonzero(which)
         return "the shot" if shots == 1 else "every shot" if count == shots else f"{count} of {shots} shots"
 
-    least = NOTABLE * np.unpackbits(found.atoms).sum() / shots * reduction.grid.cell**2
+    least = NOTABLE * np.bitwise_count(found.atoms).sum() / shots * reduction.grid.cell**2
     remarks, absorption = [], reduction.camera is not None
     if absorption and library is None:
         remarks.append(

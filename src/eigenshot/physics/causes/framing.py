@@ -37,7 +37,7 @@ def choose_canvas(
         > limits.get(each.label, np.inf)
         * (3 if each.detail == "separately" or (several and each.label != "shift") else 1)
     ]
-    pixels = max(20**2, blocks.resources.how_many(CANVAS_PIXELS, 4 * 4 * blocks.samples, 1 / 2))
+    pixels = max(20**2, blocks.resources.how_many(CANVAS_PIXELS, 4 * 8 * blocks.samples, 1 / 2))
     level = np.float32(reference.level)
     if not large:
         view = View.covering(run.atom_mask if run.atom_mask.any() else run.mask, pixels, SURROUNDINGS)

@@ -22,6 +22,9 @@ OVERTONES = 0.3  # of a wave's rms: half of what a saw-tooth has in its first tw
 SURE_GROWTH = 5.0  # standard deviations, by which an expansion must beat a constant width
 MOST_WAVES = 3
 MOST_FREQUENCIES = 2000  # that are tried as starts
+MOST_TERMS = (
+    2**22
+)  # frequencies times shots, which bounds the memory. The link's own frequency is always tried
 SEARCH_COST = 4.0  # in the information criterion, for each parameter that is searched for and not solved for
 
 
@@ -247,7 +250,7 @@ class Scan:
         """Fit one sine, and add more as long as each pays for its search. `cycles` over the scan is a further start, if not NaN."""
         highest = min(0.5 / np.median(np.diff(np.unique(self.t))), len(np.unique(self.t)) / 2) - 0.25
         trials = np.r_[
-            np.linspace(0.8, highest, min(MOST_FREQUENCIES, int(5 * highest) + 2)),
+            np.linspace(0.8, highest, min(MOST_FREQUENCIES, MOST_TERMS // len(self.t), int(5 * highest) + 2)),
             [cycles] * bool(cycles > 0),
         ]
         waves = np.exp(2j * np.pi * np.outer(trials, self.t)) / self.scatter

@@ -16,6 +16,8 @@ from eigenshot.physics.causes.usual import LEVEL, Coordinates
 from eigenshot.physics.clouds.view import View
 
 PIXELS = 64**2  # finer fringes average out over a cloud
+COPIES = 6  # of the binned images, that the search for patterns holds
+MOST_SHOTS = 1000  # that show how often a cell has atoms
 SELDOM = 0.1  # of the shots, in which a crest may pass for atoms
 MOST_CROSSTALK = (
     3.0  # times a measure's error, which allows for the fringes. What is larger belongs to the atoms
@@ -44,8 +46,9 @@ class Crosstalk:
         assert run.reduction
         if run.reduction.library or count < 2 * SHOTS_A_FRINGE:
             return None
+        pixels = max(1, shots.blocks.resources.how_many(PIXELS, 4 * COPIES * count, 1 / 4))
         view = View.binned_by(
-            run.mask.shape, max(1, min(int((run.mask.size / PIXELS) ** 0.5), *run.mask.shape))
+            run.mask.shape, max(1, min(int((run.mask.size / pixels) ** 0.5), *run.mask.shape))
         )
         images = shots.blocks.mapped(view.of)
         images -= (mean := images.mean(axis=0))
@@ -82,5 +85,10 @@ def often_atoms(run: Run) -> Array:
     if run.clouds.backgrounds is None:  # only whole runs keep each shot's mask
         return run.atom_mask
     grid = run.reduction.grid
-    often = run.clouds.backgrounds.cells(grid).mean(axis=0) > SELDOM
+    often = (
+        run.clouds.backgrounds.select(slice(None, None, len(run.table) // MOST_SHOTS + 1))
+        .cells(grid)
+        .mean(axis=0)
+        > SELDOM
+    )
     return np.asarray(binned(grid.enlarged(often), run.reduction.binning) > 0)
