@@ -13,8 +13,10 @@ from eigenshot.imaging.shots import Run
 from eigenshot.physics.causes.drivers import Link
 from eigenshot.physics.causes.laws import Fit, Scan, ballistic_law, best_law
 from eigenshot.physics.causes.parameters import Parameter, parameters_of
+from eigenshot.physics.clouds.measures import on_halo
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
+HALO_DRAG = 0.04  # of a shift: simulated ports on a halo that stays in place read 2 to 7% low
 KELVIN_PER_DALTON = 1.20272e-4  # of mv²/k, for a speed of 1 m/s
 LAW_COLUMNS = {
     "of": str,
@@ -58,8 +60,12 @@ def answer_scans(
 
     def record(series: Measurand, mode: int, parameter: Parameter, scan: Scan, fit: Fit) -> None:
         unit, zero = unit_of(parameter, run), series.zero or 0.0
+        gain_error = HALO_DRAG * (labels[mode] == "shift" and on_halo(run.clouds.shapes))
         values = [
-            (each._replace(value=each.value + zero * (each.quantity == "offset")), error)
+            (
+                each._replace(value=each.value + zero * (each.quantity == "offset")),
+                float(np.hypot(error, gain_error * each.of_y * each.value)),
+            )
             for each, error in scan.values(fit)
         ]
         rows = [

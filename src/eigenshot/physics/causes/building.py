@@ -105,8 +105,9 @@ def build_model(shots: Shots, mean: Array) -> Built:
         pattern_units=np.where(fringes := patterns.of_the_light & has_room, strengths, 1.0),
     )
     labels = ["fringe" if light else "unknown" for light in fringes]
-    # Resampling leaves patterns of its own, of about the measures' accuracy.
+    # Resampling leaves patterns of its own, of about the measures' accuracy, and more on a coarse canvas.
     traces = ACCURACY * np.linalg.norm(usual * scale) / np.linalg.norm(flat(pattern_images * scale), axis=1)
+    traces *= 1 + model.aligned * (2 * canvas.step / reference.size) ** 2
     negligible = np.where(patterns.of_the_light, FAINT_FRINGE * noise / strengths, traces)
     return Built(model, model.fit_sampled(sampled, found), labels, repeatability(left, weights), negligible)
 
