@@ -94,22 +94,22 @@ def _ballistic(release: float) -> Law:
     )
 
 
-def _waves(starts: Sequence[Sequence[float]], *, damped: bool) -> Law:
+def _waves(starts: Sequence[Sequence[float]]) -> Law:
     """Make the law of a sum of sines. The shape has each one's cycles over the scan, and its damping."""
-
-    def waves(shape: Array) -> Array:
-        return shape.reshape(-1, 2) if damped else np.column_stack([shape, 0 * shape])
 
     def basis(t: Array, shape: Array) -> list[Array]:
         turning = [
-            np.exp((2j * np.pi * cycles - np.clip(decay, -30, 100)) * t) for cycles, decay in waves(shape)
+            np.exp((2j * np.pi * cycles - np.clip(decay, -30, 100)) * t)
+            for cycles, decay in shape.reshape(-1, 2)
         ]
         return [t**0, *(part for wave in turning for part in (wave.real, wave.imag))]
 
     def values(shape: Array, amounts: Array, start: float, span: float) -> list[Value]:
         return [
             value
-            for (cycles, decay), (cosine, sine) in zip(waves(shape), amounts[1:].reshape(-1, 2), strict=True)
+            for (cycles, decay), (cosine, sine) in zip(
+                shape.reshape(-1, 2), amounts[1:].reshape(-1, 2), strict=True
+            )
             for value in (
                 Value("frequency", cycles / span, 0, -1),
                 Value("damping", decay / span, 0, -1),
@@ -120,7 +120,7 @@ def _waves(starts: Sequence[Sequence[float]], *, damped: bool) -> Law:
         ]
 
     def shown(shape: Array, t: Array) -> bool:
-        cycles, decay = waves(shape).T
+        cycles, decay = shape.reshape(-1, 2).T
         ratios = cycles / cycles.min()
         # Harmonics of one period are another waveform, such as a saw-tooth, and no further oscillations.
         harmonic = np.sum(abs(ratios - ratios.round()) * cycles.min() < 0.15) > 1
@@ -258,9 +258,7 @@ class Scan:
         for _ in range(min(MOST_WAVES, (len(np.unique(self.t)) - 3) // 4)):
             peaks = trials[np.argsort(-abs(waves @ left))[:4]]
             before = fits[-1].shape.tolist() if fits else []
-            fit = self.fit(
-                _waves([[*before, peak, decay] for peak in peaks for decay in (0, 3)], damped=True)
-            )
+            fit = self.fit(_waves([[*before, peak, decay] for peak in peaks for decay in (0, 3)]))
             if fits and fit.cost > fits[-1].cost - 2 * np.log(len(trials)):
                 break
             fits.append(fit)
