@@ -1,6 +1,7 @@
-"""`es.phase` on 200 apparatus and conditions drawn at random, beside box sums that are told the geometry.
+"""`es.phase` on 200 apparatus and conditions drawn at random: five kinds, half of each as raw frames.
 
-The error is that of the fraction after a straight-line fit to the truth, over the truth's spread.
+A fraction's error is that after a straight-line fit to the truth, over the truth's spread, and box sums are
+told the geometry. A phase is off by its rms miss, over its rms error bar. A run at mid-fringe has a scan as its basis.
 """
 
 import numpy as np
@@ -9,6 +10,7 @@ from harness import Row
 import eigenshot as es
 
 PROFILES = ("thomas-fermi", "gaussian", "flat", "ring", "bimodal")
+KINDS = ("ports", "ports", "fringes", "overlap", "mid-fringe")
 
 
 def draw(seed):
@@ -57,25 +59,106 @@ def error(values, truth):
     return np.sqrt(1 - np.corrcoef(values, truth)[0, 1] ** 2) if np.isfinite(values).all() else 1.0
 
 
+def of_kind(kind, seed):
+    """The same, changed into an interferometer of this kind."""
+    settings, rng = draw(seed), np.random.default_rng([seed, 1])
+    radii, angle, shots = settings["radii"], settings["angle"], settings["shots"]
+    if kind == "overlap":  # 3 to 5 widths apart, where a radius has 2.2
+        steps = [(-0.5, 0.5), (0, -1, 1)][rng.integers(2)]
+        ports = np.outer(steps, [np.sin(angle), np.cos(angle)]) * radii[1] * rng.uniform(3, 5) / 5**0.5
+        settings |= {"ports": ports, "profile": "gaussian", "dephasing": 0}
+    if kind == "mid-fringe":
+        settings |= {"dephasing": 0, "middle": 0.5 + (1 - settings["visibility"]) * rng.uniform(-0.3, 0.3)}
+    if kind == "fringes":
+        radii, count = 2 * radii, rng.integers(1, 3)
+        direction = np.array([np.sin(turn := rng.uniform(0, np.pi)), np.cos(turn)])
+        along = np.linalg.norm(radii * [np.sin(turn - angle), np.cos(turn - angle)])
+        # From 2.5 fringes across the cloud, or 4 if they stay put, to 4 pixels a period.
+        steady = rng.random() < 0.3
+        wavenumber = np.exp(rng.uniform(*np.log([min(1.5, np.pi * (4 if steady else 2.5) / along), 1.5])))
+        ports = (
+            np.outer([(0,), (-0.5, 0.5)][count - 1], [np.sin(angle), np.cos(angle)])
+            * radii[1]
+            * rng.uniform(2.6, 4)
+        )
+        settings |= {
+            "radii": radii,
+            "ports": ports,
+            "shape": tuple((2 * abs(ports).max(axis=0) + radii.max() * rng.uniform(3.5, 5, 2)).astype(int)),
+            "dephasing": 0,
+            "visibility": np.exp(rng.uniform(np.log(0.15), 0)) * rng.normal(0.9, 0.05, shots).clip(0, 1),
+            "shear": wavenumber * direction + rng.uniform(0, 0.5) / radii * rng.standard_normal((shots, 2)),
+            "aberration": rng.uniform(0, 1.5),
+            "phase": rng.normal(1, 0.2, shots) if steady else rng.uniform(0, 2 * np.pi, shots),
+        }
+    return settings
+
+
+def images_of(run, seed):
+    return es.load(run.frames(seed=seed, blur=0.6, speckle=0.05)) if seed // len(KINDS) % 2 else run.images
+
+
+def phase_misses(result, run, settings):
+    """The sign is free. Under fringes so are the zero and the point that the phase refers to."""
+    truth, read = run.truth["phase"].to_numpy(), np.isfinite(result.phase)
+    if not result.full_circle:
+        turn = np.arccos(
+            (run.truth["fraction"].to_numpy() - settings.get("middle", 0.5)).clip(-0.5, 0.5)
+            / swing_of(run, settings)
+        )
+        return (result.phase - turn)[read]
+    free = np.column_stack([np.ones(len(truth)), np.broadcast_to(settings.get("shear", 0), (len(truth), 2))])[
+        read
+    ]
+    turns = (np.exp(1j * (sign * result.phase - truth))[read] for sign in (1, -1))
+    misses = [np.angle(turn / turn.mean()) for turn in turns]
+    return min((miss - free @ np.linalg.lstsq(free, miss)[0] for miss in misses), key=np.std)
+
+
+def swing_of(run, settings):
+    """That of the fraction, which dephasing lowers."""
+    offsets = run.truth["fraction"] - settings.get("middle", 0.5)
+    waves = np.column_stack([np.cos(run.truth["phase"]), np.sin(run.truth["phase"])])
+    return max(np.linalg.norm(np.linalg.lstsq(waves, offsets)[0]), abs(offsets).max())
+
+
 def compare(seed):
-    """Our error, that of box sums, and our result."""
-    settings = draw(seed)
+    """The kind, our result, the phase's miss in error bars, and the errors of our fraction and of box sums."""
+    settings = of_kind(kind := KINDS[seed % len(KINDS)], seed)
     run = es.simulate(**settings)
-    result = es.phase(run.images)
-    return (
-        error(result.fraction, run.truth["fraction"]),
-        error(box_sums(run, settings), run.truth["fraction"]),
-        result,
-    )
+    options = {"reference": tuple(run.port_centres[0])}
+    if kind == "mid-fringe":
+        applied = np.linspace(0, 4 * np.pi, settings["shots"])
+        scan = es.simulate(**settings, phase=applied)
+        options = {"basis": es.phase(images_of(scan, seed), scan=applied, **options)}
+        held = np.random.default_rng(seed).normal(np.pi / 2, 0.1, settings["shots"])
+        run = es.simulate(**settings | {"seed": seed + 1000}, phase=held)
+    found = "basis" not in options or options["basis"].detected
+    result = es.phase(images_of(run, seed), **options) if found else options["basis"]
+    off = np.nan
+    if result.trusted:
+        off = np.sqrt(np.mean(phase_misses(result, run, settings) ** 2) / np.nanmean(result.phase_error**2))
+    fractions = (result.fraction, box_sums(run, settings)) if kind == "ports" else ()
+    return kind, result, off, [error(values, run.truth["fraction"]) for values in fractions]
 
 
 def rows(first=1000):
-    outcomes = (compare(seed) for seed in range(first, first + 200))
-    ours, boxes, trusted = np.array([(*errors, result.trusted) for *errors, result in outcomes]).T
-    ratios = (ours / boxes)[trusted == 1]
-    yield Row("Median error", np.median(ours), "", "box sums", np.median(boxes))
+    outcomes = [
+        (kind, result.trusted, off, errors)
+        for kind, result, off, errors in map(compare, range(first, first + 200))
+    ]
+    ours, boxes = np.array([errors for *_, errors in outcomes if errors]).T
+    yield Row("Fraction, median error", np.median(ours), "", "box sums", np.median(boxes))
     yield Row(
-        "Error that 9 in 10 stay below", np.quantile(ours, 0.9), "", "box sums", np.quantile(boxes, 0.9)
+        "Fraction, error that 9 in 10 stay below",
+        np.quantile(ours, 0.9),
+        "",
+        "box sums",
+        np.quantile(boxes, 0.9),
     )
-    yield Row("Worst trusted error, over that of box sums", ratios.max(), "")
-    yield Row("Results that say they can't be trusted", 100 * np.mean(1 - trusted), "%")
+    for name in (*dict.fromkeys(KINDS), "all"):
+        trusted, offs = np.array(
+            [(trusted, off) for kind, trusted, off, _ in outcomes if name in (kind, "all")]
+        ).T
+        yield Row(f"Worst trusted phase, {name}", np.nanmax(offs), "error bars")
+        yield Row(f"Untrusted, {name}", 100 * np.mean(1 - trusted), "%")

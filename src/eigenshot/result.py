@@ -43,6 +43,8 @@ KINDS = {
     "Crosstalk": Kind("physics.causes.light"),
     "ShotModel": Kind("physics.causes.model"),
     "Fringe": Kind("physics.interference.fringe"),
+    "Counter": Kind("physics.interference.counter"),
+    "FringePattern": Kind("physics.interference.spatial.pattern"),
     "Optics": Kind("imaging.optics"),
     "ProbeLibrary": Kind("imaging.fringes"),
     "Reduction": Kind("imaging.reduction"),

@@ -122,7 +122,11 @@ def simulate(
     peak: float = 1.0,
     phase: ArrayLike | None = None,
     visibility: ArrayLike = 0.9,
+    middle: float = 0.5,
     dephasing: float = 0.0,
+    shear: ArrayLike = (0, 0),
+    aberration: float = 0.0,
+    parasite: tuple[float, float, float] | None = None,
     number_noise: float = 0.08,
     shift: ArrayLike = (0, 0),
     jitter: tuple[float, float] = (0.7, 0.0),
@@ -136,9 +140,9 @@ def simulate(
     """Simulate the Michelson interferometer of Segal et al. (2010), or one with other geometry.
 
     Choose this to try a call, or to test an analysis against a known truth.
-    The first port holds (1 + visibility × cos φ) / 2 of the coherent atoms, and the others share the
-    rest. A single port holds all. Lengths are pixels, and pairs are (row, column). `radii`, `angle`,
-    `phase`, `visibility` and `shift` may have one value for each shot.
+    The first port holds `middle` + visibility × cos(φ) / 2 of the coherent atoms, and the others share the
+    rest. A single port holds all, and shows fringes only under `shear`. Lengths are pixels, and pairs are
+    (row, column). `radii`, `angle`, `phase`, `visibility`, `shear` and `shift` may have one value for each shot.
 
     Args:
         ports: Each cloud's place, from the frame's centre.
@@ -147,6 +151,9 @@ def simulate(
         peak: The optical density of a port that holds all atoms.
         phase: Drawn evenly from the circle by default.
         dephasing: The phase gained over one radius along the cloud.
+        shear: The wavevector of fringes, in radians a pixel. They stay put when the clouds move.
+        aberration: The radians by which a curved wavefront bends those fringes at one radius.
+        parasite: The place of a cloud that does not interfere, and its atoms over the coherent ones.
         number_noise: The atom number's relative scatter.
         shift: Where the clouds are. `jitter` is the scatter about that.
         halo: The peak density of scattered atoms, and `halo_noise` its relative scatter.
@@ -173,9 +180,11 @@ def simulate(
     contrasts, angles = _per_shot(visibility, "visibility", shots), _per_shot(angle, "angle", shots)
     sizes = _per_shot(radii, "radii", shots, 2)
     shifts = _per_shot(shift, "shift", shots, 2) + np.multiply(jitter, rng.standard_normal((shots, 2)))
+    shears = _per_shot(shear, "shear", shots, 2)
     numbers = rng.normal(1, number_noise, shots).clip(0.05)
     halos = halo * rng.lognormal(0, halo_noise, shots)
     centres = np.add(ports, (np.array(shape) - 1) / 2)
+    places = np.vstack([centres, np.add(parasite[:2], (np.array(shape) - 1) / 2)]) if parasite else centres
     grid = np.indices(shape, np.float32)
     scattered = _halo(grid, centres, sizes.mean(axis=0))
 
@@ -183,7 +192,7 @@ def simulate(
     for shot, image in enumerate(clean):
         cos, sin = np.cos(angles[shot]), np.sin(angles[shot])
         height = peak * numbers[shot] * sizes.prod(axis=1).mean() / sizes[shot].prod()
-        for port, centre in enumerate(centres + shifts[shot]):
+        for port, centre in enumerate(places + shifts[shot]):
             reach = 2.5 * sizes[shot].max()
             box = tuple(slice(max(0, int(c - reach)), max(0, int(c + reach) + 2)) for c in centre)
             row, column = grid[:, *box] - centre[:, None, None]
@@ -192,9 +201,20 @@ def simulate(
                 (column * cos + row * sin) / sizes[shot, 1],
             )
             cloud = height * PROFILES[profile](across**2 + along**2)
-            share = (
-                (1 + contrasts[shot] * np.cos(phases[shot] + dephasing * along)) / 2 if len(ports) > 1 else 1
+            if parasite and port == len(ports):
+                image[box] += cloud * parasite[2]
+                continue
+            row, column = row + shifts[shot, 0], column + shifts[shot, 1]
+            u, v = row / sizes[0, 0], column / sizes[0, 1]
+            turn = (
+                dephasing * along
+                + shears[shot] @ np.stack([row, column], axis=1)
+                + aberration * (u * u + u * v - v**3)
             )
+            share = middle + contrasts[shot] * np.cos(phases[shot] + turn) / 2
+            if len(ports) == 1:
+                image[box] += cloud * (share / middle if shears.any() else 1)
+                continue
             image[box] += cloud * ((1 - share) / (len(ports) - 1) if port else share)
             if port == 0:
                 fractions[shot] = np.sum(cloud * share) / cloud.sum()

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from eigenshot.compute.inputs import with_resources
 from eigenshot.compute.resources import Resources
 from eigenshot.compute.threads import one_blas_thread
 from eigenshot.errors import EigenshotError
-from eigenshot.imaging.shots import Shots
+from eigenshot.imaging.shots import Run, Shots
 from eigenshot.options import OF_NEW_SHOTS, RESOURCES, ApplyOptions, spelled_out, stated
 from eigenshot.physics.analysis import Analysis
 from eigenshot.physics.clouds.measures import remeasured
@@ -19,20 +19,33 @@ from eigenshot.workflow.load import load_with
 from eigenshot.workflow.saving import hdf5
 from eigenshot.workflow.saving.recipe import IN_MEMORY, recorded
 
+Saved = TypeVar("Saved")
+
 # The optics and masks come with the reduction.
 KEPT = ("frames", "camera", "reader", "roi", "binning", "regions", "units")
 
 
+def saved_result(result: Saved | str | PathLike[str], kind: type[Saved], verb: str) -> Saved:
+    saved = hdf5.open(result) if isinstance(result, str | PathLike) else result
+    if not isinstance(saved, kind):
+        raise EigenshotError(f"the saved result is a {type(saved).__name__}: give one from {verb}")
+    return saved
+
+
 def saved_analysis(result: Analysis | str | PathLike[str]) -> Analysis:
-    analysis = hdf5.open(result) if isinstance(result, str | PathLike) else result
-    if not isinstance(analysis, Analysis):
-        raise EigenshotError(f"the saved result is a {type(analysis).__name__}: give one from analyze")
-    return analysis
+    return saved_result(result, Analysis, "analyze")
 
 
-def options_of(analysis: Analysis, given: Mapping[str, Any]) -> dict[str, Any]:
+def loaded_like(run: Run, source: Source, options: Mapping[str, Any]) -> Shots:
+    """Load new shots with the options, masks and probes of a saved run."""
+    return load_with(
+        {"source": run.axes.arranged(source) if run.axes else source} | options_of(run, options), run
+    )
+
+
+def options_of(run: Run, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that load new shots as the saved ones were loaded."""
-    given, recipe = stated(given), analysis.run.recipe
+    given, recipe = stated(given), run.recipe
     for name in given.keys() - OF_NEW_SHOTS:
         # A recipe repeats the saved values, which changes nothing.
         if recorded({name: given.pop(name)}) != {name: recipe.get(name)}:
@@ -85,7 +98,6 @@ def apply(
         if analysis.model and shots.mask.shape == analysis.run.mask.shape:
             shots = remeasured(shots, analysis.run.clouds)
     else:
-        source = analysis.run.axes.arranged(shots) if analysis.run.axes else shots
-        shots = load_with({"source": source} | options_of(analysis, options), analysis.run)
+        shots = loaded_like(analysis.run, shots, options)
     recipe = shots.run.recipe | {"apply": recorded({"basis": result})}
     return measure_in(analysis, shots.with_run(reduction=None, recipe=recipe))

@@ -8,10 +8,11 @@ from eigenshot.compute.threads import one_blas_thread
 from eigenshot.imaging.shots import Shots
 from eigenshot.options import ResourceOptions, spelled_out
 from eigenshot.physics.interference.calibration import Calibration, calibrate_timing
-from eigenshot.physics.interference.phase import read_fractions
+from eigenshot.physics.interference.interferometer import measure
+from eigenshot.physics.interference.ports import Reference
 from eigenshot.reading.source import Source
 from eigenshot.workflow.arguments import shots_for
-from eigenshot.workflow.phase import Ports, Reference, port_regions, scan_values
+from eigenshot.workflow.phase import Ports, port_regions, scan_values
 
 
 @one_blas_thread()
@@ -54,4 +55,4 @@ def calibrate(
     settings = {"scan": scan, "reference": reference, "ports": ports}
     shots = shots_for("calibrate", shots, table, settings, **resources)
     values, name = scan_values(shots, scan)
-    return calibrate_timing(read_fractions(shots, port_regions(shots, ports), reference), values, name)
+    return calibrate_timing(measure(shots, port_regions(shots, ports), reference), values, name)

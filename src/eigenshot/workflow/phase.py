@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -13,15 +14,16 @@ from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Shots
 from eigenshot.options import ResourceOptions, number, spelled_out
 from eigenshot.physics.interference import peaks
-from eigenshot.physics.interference.phase import Phase, read_fractions, with_phase
-from eigenshot.physics.interference.ports import MOST_PORTS
+from eigenshot.physics.interference.interferometer import measure, measure_as, with_peaks, with_phase
+from eigenshot.physics.interference.phase import Phase
+from eigenshot.physics.interference.ports import MOST_PORTS, Reference
 from eigenshot.reading.boxes import mask_of
 from eigenshot.reading.source import Source
 from eigenshot.reading.tables.selection import column_name
+from eigenshot.workflow.apply import loaded_like, saved_result
 from eigenshot.workflow.arguments import shots_for
 
 Ports: TypeAlias = Sequence[Mapping[str, Any] | ArrayLike]
-Reference: TypeAlias = int | tuple[float, float]
 
 
 @one_blas_thread()
@@ -32,21 +34,25 @@ def phase(
     scan: str | ArrayLike | None = None,
     period: float | None = None,
     visibility: float | None = None,
+    middle: float | None = None,
+    basis: Phase | str | PathLike[str] | None = None,
     reference: Reference | None = None,
     ports: Ports | None = None,
     fit: str | None = None,
     table: Any = None,
     **resources: Unpack[ResourceOptions],
 ) -> Phase:
-    """Find an interferometer's ports, and read each shot's populations and phase.
+    """Read each shot's phase from an interferometer's ports, or from the fringes across its clouds.
 
     Choose this over `fit_peaks` unless the clouds' shape is known: it assumes none, and removes halos and fringes.
 
     Args:
-        shots: From `load`, or anything that `load` takes. At least 10.
+        shots: From `load`, or anything that `load` takes. At least 10, unless there is a `basis`.
         scan: A parameter's name, or one value a shot, to fit a fringe against.
         period: The fringe's period in the scan's unit, if known: 2π for an applied phase.
         visibility: If known. Needed only if the shots don't reach both ends of the fringe.
+        middle: The fraction at mid-fringe, if known too.
+        basis: An earlier result or its folder, whose ports and fringe read these shots, as for a lock to mid-fringe.
         reference: The port whose share is the fraction, as its index or a (row, column) near it.
             By default the one that swings most.
         ports: Regions in place of those found: boolean images, or {"rows": [a, b], "columns": [c, d]}.
@@ -68,7 +74,14 @@ def phase(
     """
     number(1e-300, 1e300).check("period", period)
     number(1e-6, 1).check("visibility", visibility)
+    number(1e-6, 1).check("middle", middle)
+    if middle and not (visibility or basis):
+        raise EigenshotError("middle goes with a visibility or a basis: give that too")
+    if basis and (ports is not None or reference is not None):
+        raise EigenshotError("the basis fixes the ports and the reference: leave those out")
     settings = {
+        "middle": middle,
+        "basis": basis,
         "scan": scan,
         "period": period,
         "visibility": visibility,
@@ -76,12 +89,18 @@ def phase(
         "ports": ports,
         "fit": fit,
     }
+    earlier = None if basis is None else saved_result(basis, Phase, "phase")
+    if earlier and not isinstance(shots, Shots):
+        shots, table = loaded_like(earlier.run, shots, {"table": table, **resources}), None
     shots = shots_for("phase", shots, table, settings, **resources)
     values, name = (None, "scan") if scan is None else scan_values(shots, scan)
-    result = read_fractions(shots, port_regions(shots, ports), reference)
-    result = with_phase(replace(result, scan=values, scan_name=name), period, visibility)
+    if earlier:
+        result = measure_as(shots, earlier)
+    else:
+        result = measure(shots, port_regions(shots, ports), reference, ports_known=visibility is not None)
+    result = with_phase(replace(result, scan=values, scan_name=name), period, visibility, middle)
     if fit is not None and len(result.port_centres):
-        result = replace(result, peaks=peaks.fit_peaks(shots, fit, result.port_centres))
+        result = with_peaks(result, peaks.fit_peaks(shots, fit, result.port_centres))
     return result
 
 

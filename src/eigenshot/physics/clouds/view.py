@@ -72,6 +72,16 @@ class View:
         return cls((slice(0, frame[0] // step * step), slice(0, frame[1] // step * step)), step, frame)
 
     @classmethod
+    def at(cls, corner: Array, step: int, shape: tuple[int, ...], frame: tuple[int, ...]) -> View:
+        """Make the view that starts at this row and column, and has images of this shape."""
+        rows, columns = map(slice, corner, corner + step * np.array(shape))
+        return cls((rows, columns), step, frame)
+
+    @property
+    def corner(self) -> Array:
+        return np.array([span.start for span in self.box])
+
+    @classmethod
     def covering(cls, mask: Array, pixels: int, margin: float = 0) -> View:
         """Make the view of a mask's bounding box and a `margin` of its size about it, with at most about so many pixels."""
         (box,) = ndimage.find_objects(mask.view(np.uint8))
@@ -120,4 +130,4 @@ class View:
 
     def position(self, points: Array) -> Array:
         """Rows and columns of this view, as those of the frame."""
-        return np.asarray((points + 0.5) * self.step - 0.5 + [span.start for span in self.box])
+        return np.asarray((points + 0.5) * self.step - 0.5 + self.corner)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
 from eigenshot.arrays import Array
 from eigenshot.compute.blocks import even_slices
@@ -62,17 +63,20 @@ def folded_phase(values: Array, errors: Array, middle: float, swing: float) -> t
     return phase, np.maximum((high - low) / 2, at_the_edge)
 
 
+def evidence_of_ends(values: Array, errors: Array, middle: float, swing: float) -> tuple[float, float]:
+    """The log-likelihood of a phase all round the circle, over those of a bell and of an even spread on one slope."""
+    blur = np.hypot(errors, swing / len(values) ** 2)
+    ours = np.log(density(values - middle, swing, blur) + STRAY / swing).sum()
+    bell = -len(values) / 2 * (1 + np.log(2 * np.pi * values.var()))
+    reach = np.ptp(values) / 2 - np.median(errors) * np.arange(3)[:, None]  # noise widens the range
+    offsets, half = values - (values.min() + values.max()) / 2, reach.clip(swing / 2)
+    even = np.log((ndtr((offsets + half) / blur) - ndtr((offsets - half) / blur) + STRAY) / (2 * half))
+    return float(ours - bell), float(ours - even.sum(axis=1).max())
+
+
 def follows_arcsine(values: Array, errors: Array, middle: float, swing: float) -> bool:
-    """Whether the values look like those of a phase that spreads evenly over the circle."""
-    # A phase that stays near one place gives a bell, which a Gaussian fits better.
-    ours = np.log(
-        density(values - middle, swing, np.hypot(errors, swing / len(values))) + STRAY / swing
-    ).sum()
-    if -len(values) / 2 * (1 + np.log(2 * np.pi * values.var())) > ours + 1:
-        return False
+    """Kuiper's test against a phase that spreads evenly over the circle, which 999 runs in 1,000 pass."""
     blur = np.random.default_rng(0).standard_normal(4000) * np.median(errors)
     model = np.sort(middle + swing * np.cos(np.linspace(0, np.pi, len(blur))) + blur)
     gaps = np.searchsorted(model, np.sort(values)) / len(model) - (np.arange(len(values)) + 0.5) / len(values)
-    return bool(
-        np.ptp(gaps) < 2.25 / np.sqrt(len(values)) + 0.01
-    )  # Kuiper's test, passed by 999 runs in 1,000
+    return bool(np.ptp(gaps) < 2.25 / np.sqrt(len(values)) + 0.01)

@@ -8,7 +8,8 @@ from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.shots import Run
 from eigenshot.physics.interference.arcsine import STRAY, log_likelihood
-from eigenshot.physics.interference.phase import CLEAR, LEAST_SWING, Phase
+from eigenshot.physics.interference.fractions import CLEAR, LEAST_SWING
+from eigenshot.physics.interference.phase import Phase
 from eigenshot.progress import announce
 from eigenshot.result import Result, along
 

@@ -20,6 +20,15 @@ def harmonics(phase: Array) -> Array:
     return np.column_stack([np.ones_like(phase), np.cos(phase), np.sin(phase)])
 
 
+def wrapped(angles: Array) -> Array:
+    """Into [−π, π)."""
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def widest_gap(phase: Array) -> float:
+    return float(np.diff(np.sort(phase), append=phase.min() + 2 * np.pi).max())
+
+
 def fit_circle(coordinates: Array, number: Array, scatter: float) -> Circle | None:
     """Each shot's phase, if two principal axes of the images per atom trace an ellipse."""
     weight = number / number.mean()
@@ -44,11 +53,10 @@ def _angles(points: Array, weight: Array) -> Array | None:
         return None
     ring = (plane + np.linalg.solve(form, linear) / 2) @ np.linalg.cholesky(form) @ [1, 1j]
     phase = np.angle(ring)
-    gap = np.diff(np.sort(phase), append=phase.min() + 2 * np.pi).max()
     # A filled disc scatters by 0.35. Few points can ring an ellipse by chance, so they must do better.
     roundness = np.sqrt(np.cov(abs(ring), aweights=weight**2)) / abs(ring).mean()
     allowed = 0.2 * (1 - 5 / len(phase)) ** 3
-    return np.asarray(phase) if gap < WIDEST_GAP and roundness < allowed else None
+    return np.asarray(phase) if widest_gap(phase) < WIDEST_GAP and roundness < allowed else None
 
 
 def _refined(points: Array, phase: Array, weight: Array, scatter: float) -> Circle:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.compute.inputs import as_numbers
 from eigenshot.errors import EigenshotError
-from eigenshot.physics.interference.arcsine import follows_arcsine
+from eigenshot.physics.interference.arcsine import evidence_of_ends, follows_arcsine
 from eigenshot.result import Result, along
 
 FEWEST_PAIRS = 10
@@ -79,7 +79,8 @@ def differential_phase(a: ArrayLike, b: ArrayLike) -> DifferentialPhase:
     fitted[0] = np.arccos(np.cos(fitted[0]))
     reaches = [_reach(pairs, fitted, least, side) for side in (-1, 1)]
     even = all(
-        follows_arcsine(values, np.full(len(values), max(np.exp(noise), 0.02)), middle, swing)
+        follows_arcsine(values, errors := np.full(len(values), max(np.exp(noise), 0.02)), middle, swing)
+        and evidence_of_ends(values, errors, middle, swing)[0] > -1
         for values, middle, swing, noise in zip(pairs.T, *fitted[1:].reshape(3, 2), strict=True)
     )
     return DifferentialPhase(

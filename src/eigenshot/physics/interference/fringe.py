@@ -1,4 +1,4 @@
-"""Fit offset + amplitude × cos(2π x / period + phase) to a scan, however uneven or shuffled."""
+"""Fit offset + amplitude × cos(2π (x − origin) / period + phase) to a scan, however uneven or shuffled."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,20 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
-from eigenshot.physics.waves import fit_wave
+from eigenshot.physics.interference.circle import harmonics, wrapped
+
+MOST_FREQUENCIES = 4000
+OVERSAMPLING = 6  # frequencies that are tried for each cycle over the scan
 
 
 @dataclass(frozen=True, eq=False)
 class Fringe:
-    """fraction = offset + amplitude × cos(2π × scan / period + phase). Errors come from the scatter about it.
+    """fraction = offset + amplitude × cos(2π × (scan − origin) / period + phase). Errors come from the scatter about it.
 
     Attributes:
         scatter: The rms of the residuals.
         significant: False if noise would give as good a fit in more than 1 scan of 100.
+        origin: The scan's middle.
     """
 
     offset: float
@@ -28,28 +32,76 @@ class Fringe:
     phase_error: float
     scatter: float
     significant: bool
+    origin: float = 0.0
+
+    def angle(self, scan: Array) -> Array:
+        """The fringe's phase at these values of the scan."""
+        return np.asarray(2 * np.pi * (scan - self.origin) / self.period + self.phase)
 
     def __call__(self, scan: Array) -> Array:
-        return np.asarray(self.offset + self.amplitude * np.cos(2 * np.pi * scan / self.period + self.phase))
+        return np.asarray(self.offset + self.amplitude * np.cos(self.angle(scan)))
+
+    def residuals(self, scan: Array, phase: Array, *, folded: bool) -> Array:
+        """Each phase's distance from the fringe. If `folded` each shot has its own sign, and else the run has one."""
+        plus, minus = (wrapped(sign * phase - self.angle(scan)) for sign in (1, -1))
+        nearer = abs(plus) <= abs(minus) if folded else np.nansum(plus**2) <= np.nansum(minus**2)
+        return np.where(nearer, plus, minus)
+
+
+def fewest_values(period: float | None) -> int:
+    return 3 if period else 5
 
 
 def fit_fringe(scan: Array, fraction: Array, period: float | None = None) -> Fringe:
-    """With `period` given, it is held fixed."""
-    needed = 3 if period else 5
-    if (values := len(np.unique(scan))) < needed:
+    """Fit by least squares, from the best of all trial periods. With `period` given, it is held fixed."""
+    if len(values := np.unique(scan)) < fewest_values(period):
         raise EigenshotError(
-            f"scan has only {values} different values: a fringe takes 5, or 3 if its period is given"
+            f"scan has only {len(values)} different values: a fringe takes 5, or 3 if its period is given"
         )
-    wave = fit_wave(scan, fraction, frequency=period and 1 / period, damped=False, origin=0)
+    origin, span = (values[0] + values[-1]) / 2, values[-1] - values[0]
+    turns = 2 * np.pi * (scan - origin) / span
+
+    def linear_fit(cycles: float) -> tuple[Array, float]:
+        design = harmonics(cycles * turns)
+        amounts = np.linalg.solve(design.T @ design + 1e-12 * np.eye(3), design.T @ fraction)
+        return amounts, float(np.sum((fraction - design @ amounts) ** 2))
+
+    trials = np.array([span / period]) if period else _trial_cycles(values)
+    cycles = min(trials, key=lambda cycles: linear_fit(cycles)[1])
+    if not period:
+        from scipy.optimize import minimize_scalar  # slow to import, and most runs have no scan
+
+        step = trials[1] - trials[0]
+        bounds = (max(0.05, cycles - step), cycles + step)
+        cycles = minimize_scalar(
+            lambda cycles: linear_fit(cycles)[1], bounds=bounds, options={"xatol": 1e-10}
+        ).x
+    (offset, cosine, sine), misfit = linear_fit(cycles)
+    amplitude, phase = np.hypot(cosine, sine) + 1e-300, np.arctan2(-sine, cosine)
+    slopes = harmonics(cycles * turns + phase) * [1, 1, -amplitude]
+    slopes = slopes if period else np.column_stack([slopes, slopes[:, 2] * turns])
+    freedom = max(1, len(fraction) - slopes.shape[1])
+    scatter = np.sqrt(misfit / freedom)
+    errors = np.r_[scatter * np.linalg.norm(np.linalg.pinv(slopes, rtol=1e-12), axis=1), 0]
+    unexplained = misfit / max(np.sum((fraction - fraction.mean()) ** 2), 1e-300)
     return Fringe(
-        offset=wave.offset,
-        amplitude=wave.amplitude,
-        period=1 / wave.frequency,
-        phase=wave.phase,
-        offset_error=wave.errors["offset"],
-        amplitude_error=wave.errors["amplitude"],
-        period_error=wave.errors["frequency"] / wave.frequency**2,
-        phase_error=wave.errors["phase"],
-        scatter=wave.scatter,
-        significant=wave.chance < 0.01,
+        offset=float(offset),
+        amplitude=float(amplitude),
+        period=float(span / cycles),
+        phase=float(phase),
+        offset_error=float(errors[0]),
+        amplitude_error=float(errors[1]),
+        period_error=float(errors[3] * span / cycles**2),
+        phase_error=float(errors[2]),
+        scatter=float(scatter),
+        significant=bool(len(trials) * min(unexplained, 1) ** (freedom / 2) < 0.01),
+        origin=float(origin),
+    )
+
+
+def _trial_cycles(values: Array) -> Array:
+    """From a quarter of a cycle over the scan to just under the limit that its usual step sets."""
+    highest = 0.5 * np.ptp(values) / np.median(np.diff(values))
+    return np.linspace(
+        0.25, max(highest - 0.25, 0.3), np.clip(int(OVERSAMPLING * highest), 2, MOST_FREQUENCIES)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft, ndimage
@@ -15,6 +15,7 @@ from eigenshot.physics.clouds.view import blur
 from eigenshot.physics.interference.ports import rim_of
 from eigenshot.physics.lowrank import SKETCH, LowRank, Noise, flat
 
+FEWEST_ATOMS = 0.03  # of the usual number: a shot with fewer has failed
 CORE = 0.1  # of a port's mean height: further out are its wings
 
 
@@ -26,27 +27,40 @@ class Populations:
         counts: `(shots, ports)`.
         covariance: `(ports, ports)`, of one shot's counts.
         centres: `(ports, 2)`.
-        shifts: `(shots, 2)`, by which all ports moved together.
         coordinates: `(shots, k)`: the aligned images in an orthonormal basis.
         scatter: The noise of a coordinate.
+        excess: The noise's variance behind the atoms, over that in the frame as a whole.
     """
 
     counts: Array
     covariance: Array
     centres: Array
-    shifts: Array
     coordinates: Array
     scatter: float
+    excess: float
 
     @property
     def number(self) -> Array:
         return np.asarray(self.counts.sum(axis=1))
 
-    def share_error(self, port: int) -> Array:
-        slopes = (
-            np.eye(self.counts.shape[1])[port] - (self.counts[:, port] / self.number)[:, None]
-        ) / self.number[:, None]
-        return np.asarray(np.sqrt(np.sum(slopes @ self.covariance * slopes, axis=1).clip(0)))
+    def of_ports(self, kept: Array) -> Populations:
+        return replace(
+            self,
+            counts=self.counts[:, kept],
+            covariance=self.covariance[kept][:, kept],
+            centres=self.centres[kept],
+        )
+
+
+def share_errors(counts: Array, covariance: Array, port: int) -> Array:
+    number = counts.sum(axis=1, keepdims=True)
+    slopes = (np.eye(counts.shape[1])[port] - counts[:, [port]] / number) / number
+    return np.asarray(np.sqrt(np.sum(slopes @ covariance * slopes, axis=1).clip(0)))
+
+
+def filled_shots(number: Array, error: Array | float, usual: float) -> Array:
+    """Those with enough atoms to be read."""
+    return np.asarray(number > np.maximum(5 * error, max(FEWEST_ATOMS * usual, 0)))
 
 
 def count_atoms(
@@ -79,9 +93,9 @@ def count_atoms(
         counts=sums @ combination,
         covariance=combination.T @ covariance @ combination,
         centres=centres + corners,
-        shifts=shifts,
         coordinates=low.scores * np.sqrt(energies),
         scatter=float(np.sqrt(np.median((np.diag(score_noise) * energies)[:3]))),
+        excess=excess,
     )
 
 

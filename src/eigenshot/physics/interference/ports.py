@@ -1,13 +1,18 @@
 """Find the ports: compact clouds in the mean image whose variation is their own."""
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy import linalg, ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.compute.robust import robust_std
+from eigenshot.errors import EigenshotError
 from eigenshot.physics.clouds.view import blur, curvatures
 from eigenshot.physics.lowrank import Noise, flat
 from eigenshot.separation.linalg import eigh_descending
+
+Reference: TypeAlias = int | tuple[float, float]
 
 MOST_PORTS = 64
 FAINTEST = 0.04  # of the strongest port
@@ -66,48 +71,77 @@ def _exchanges(patterns: Array, totals: Array, outside: Array, noise: Noise) -> 
     return leaks, conserving @ (mixes / np.linalg.norm(mixes, axis=0))
 
 
-def grow_regions(centres: Array, mean: Array, patterns: Array, noise: Noise, size: float) -> Array:
-    """Numbers from 1 on an ellipse about each port, as wide as the exchange of atoms reaches.
-
-    All ports are images of one cloud, so they share the ellipse's shape. Growing from within keeps the
-    halo out. A blob without variation of its own is dropped as a bump in the background.
-    """
-    shape, reach = np.eye(2) * size**2, 2.2
-    relief = blur(mean, size / 5) - blur(mean, 3 * size)
-    centres = merged(centres, shape, relief, 0.8)
+def grow_regions(
+    centres: Array, mean: Array, patterns: Array, noise: Noise, size: float
+) -> tuple[Array, Array]:
+    """Numbers from 1 on an ellipse about each port, and the centres of the blobs that have no variation of their own."""
+    relief = _relief(mean, size)
+    centres = merged(centres, np.eye(2) * size**2, relief, 0.8)
     totals = cloud_totals(patterns, centres, size)
+    centres, shape, reach, _ = _ellipses(centres, patterns, totals, noise, size, merge=True)
+    _, distance, nearest = _nearest(centres, shape, mean.shape)
+    outside = distance >= min(reach, np.quantile(distance, 0.9))
+    activity, names = (
+        _activity(split_mixes(patterns, totals, outside, noise)[0], patterns, size),
+        np.arange(len(centres)),
+    )
+    inner = np.where(distance < 2, nearest, -1)
+    floor = np.median(activity[outside])
+    swings = ndimage.maximum(activity, inner, names) - floor
+    ratios = swings / ndimage.maximum(relief, inner, names).clip(1e-30)
+    idle = (swings.max() > 4 * floor) & ((swings <= floor) | (ratios <= 0.2 * ratios[swings.argmax()]))
+    ports = centres[~idle]
+    _, distance, nearest = _nearest(ports[reading_order(ports)], shape, mean.shape)
+    return (nearest + 1) * (distance <= reach), centres[idle]
 
-    def activity_of(mixes: Array) -> Array:
-        return np.asarray(np.linalg.norm(blur(np.tensordot(mixes.T, patterns, 1), size / 4), axis=0))
 
+def trim_regions(drawn: Array, mean: Array, patterns: Array, noise: Noise, size: float) -> Array:
+    """The part of each drawn region that the exchange of atoms reaches. The rest shows the background."""
+    relief, names = _relief(mean, size), np.arange(1, drawn.max() + 1)
+    peaks = np.r_[0, ndimage.maximum(relief, drawn, names)][drawn]
+    centres = np.array(ndimage.center_of_mass((relief - peaks / 2).clip(0) + 1e-30, drawn, names))
+    totals = cloud_totals(patterns, centres, size)
+    _, shape, reach, active = _ellipses(centres, patterns, totals, noise, size, merge=False)
+    return np.asarray(
+        drawn * ((_nearest(centres, shape, mean.shape)[1] <= reach) | ndimage.binary_dilation(active))
+    )
+
+
+def _relief(mean: Array, size: float) -> Array:
+    return np.asarray(blur(mean, size / 5) - blur(mean, 3 * size))
+
+
+def _activity(mixes: Array, patterns: Array, size: float) -> Array:
+    return np.asarray(np.linalg.norm(blur(np.tensordot(mixes.T, patterns, 1), size / 4), axis=0))
+
+
+def _ellipses(
+    centres: Array, patterns: Array, totals: Array, noise: Noise, size: float, *, merge: bool
+) -> tuple[Array, Array, float, Array]:
+    """The centres, the clouds' covariance, how many widths the exchange of atoms reaches, and where it is strong.
+
+    All ports are images of one cloud, so they share the ellipse's shape. Growing from within keeps the halo out.
+    """
+    shape, reach, frame = np.eye(2) * size**2, 2.2, patterns.shape[1:]
+    active = np.zeros(frame, bool)
     for _ in range(3 if len(patterns) > 1 else 0):
-        _, distance, nearest = _nearest(centres, shape, mean.shape)
+        _, distance, nearest = _nearest(centres, shape, frame)
         outside = distance > min(reach, np.quantile(distance, 0.9))
         leaks, mixes = _exchanges(patterns, totals, outside, noise)
-        activity = activity_of(mixes[:, leaks <= min(2 * leaks[0], leaks[0] + 0.02)])
+        activity = _activity(mixes[:, leaks <= min(2 * leaks[0], leaks[0] + 0.02)], patterns, size)
         level = max(WING * activity.max(), 1.5 * np.quantile(activity[outside], 0.8))
         if activity[distance < 2].max() < 2 * level:
             break
-        centres = merged(centres, shape, activity * (activity > level), 0.55)
-        offsets, distance, nearest = _nearest(centres, shape, mean.shape)
+        centres = merged(centres, shape, activity * (activity > level), 0.55) if merge else centres
+        active = activity > max(2 * level, 0.1 * activity.max())
+        offsets, distance, nearest = _nearest(centres, shape, frame)
         weight = (activity - max(level, 0.1 * activity.max())).clip(0) * (distance < 2 * reach)
         shape = (offsets * weight[..., None]).reshape(-1, 2).T @ offsets.reshape(
             -1, 2
         ) / weight.sum() + np.eye(2) / 4
-        _, distance, nearest = _nearest(centres, shape, mean.shape)
+        _, distance, nearest = _nearest(centres, shape, frame)
         reach = _reach(activity, np.where(nearest == nearest.flat[weight.argmax()], distance, -1), level)
-
-    _, distance, nearest = _nearest(centres, shape, mean.shape)
-    outside = distance >= min(reach, np.quantile(distance, 0.9))
-    activity, names = activity_of(split_mixes(patterns, totals, outside, noise)[0]), np.arange(len(centres))
-    inner = np.where(distance < 2, nearest, -1)
-    floor = np.median(activity[outside])
-    swings = ndimage.maximum(activity, inner, names) - floor
-    heights = ndimage.maximum(relief, inner, names).clip(1e-30)
-    if swings.max() > 4 * floor:
-        centres = centres[(swings > floor) & (swings / heights > 0.2 * (swings / heights)[swings.argmax()])]
-    _, distance, nearest = _nearest(_in_reading_order(centres), shape, mean.shape)
-    return np.asarray((nearest + 1) * (distance <= reach))
+    return centres, shape, reach, active
 
 
 def merged(centres: Array, shape: Array, image: Array, dip: float) -> Array:
@@ -130,9 +164,22 @@ def _reach(activity: Array, distance: Array, level: float) -> float:
     return float(reach) + 0.2  # too wide a region costs a little noise, too narrow a one much more
 
 
-def _in_reading_order(centres: Array) -> Array:
+def reading_order(centres: Array) -> Array:
     """Along the axis of the frame on which they lie furthest apart."""
-    return np.asarray(centres[centres[:, np.ptp(centres, axis=0).argmax()].argsort()])
+    return np.asarray(centres[:, np.ptp(centres, axis=0).argmax()].argsort())
+
+
+def chosen_port(given: Reference | None, strengths: Array, centres: Array) -> int:
+    """The user's choice, or the first of the strongest ports."""
+    if given is None:
+        return int(np.argmax(strengths > 0.9 * strengths.max()))
+    if np.shape(given) == (2,) and np.asarray(given).dtype.kind in "iuf":
+        return int(np.linalg.norm(centres - given, axis=1).argmin())
+    if not isinstance(given, int | np.integer) or not 0 <= given < len(centres):
+        raise EigenshotError(
+            f"reference is {given!r}: give a port from 0 to {len(centres) - 1}, or a row and a column"
+        )
+    return int(given)
 
 
 def rim_of(regions: Array, port: int) -> Array:

@@ -1,17 +1,23 @@
 """From images to the population of each port, with no model of the clouds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.compute.blocks import Blocks
-from eigenshot.physics.clouds.view import View, cloud_size, mean_and_error
+from eigenshot.physics.clouds.view import View, cloud_size
 from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics
-from eigenshot.physics.interference.populations import Populations, count_atoms
-from eigenshot.physics.interference.ports import find_centres, grow_regions
+from eigenshot.physics.interference.overlap import Overlap, unmixed
+from eigenshot.physics.interference.populations import Populations, count_atoms, filled_shots
+from eigenshot.physics.interference.ports import find_centres, grow_regions, trim_regions
 from eigenshot.physics.lowrank import LowRank, Noise
+
+SHOTS_FOR_DIPS = 64
+STAYS = 0.85  # of the shots: if one blob is the fullest in as many, nothing travels
+EVEN = 0.4  # of the fullest port: Gaussians three widths apart show a dip from 0.47 on
+STILL = 0.15  # of the widest swing, both outright and for the port's size, which a leak from it can explain
 
 
 @dataclass(frozen=True)
@@ -21,31 +27,42 @@ class Readout:
     Attributes:
         regions: Numbers from 1 on the ports.
         filled: The shots with enough atoms to be read. The circle has only those.
+        parasites: The centres of the clouds that take no part in the exchange of atoms.
+        travels: The blobs are one cloud in different places.
         fringe: Under dephasing, each pixel's complex amplitude of oscillation with φ.
     """
 
     view: View
     regions: Array
+    low: LowRank
+    noise: Noise
     background: LowRank
     populations: Populations
     filled: Array
+    overlap: Overlap
+    parasites: Array
+    travels: bool
     circle: Circle | None
     fringe: Array | None
 
+    @property
+    def mean_background(self) -> Array:
+        return np.tensordot(self.background.scores.mean(axis=0), self.background.patterns, 1)
 
-def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | None]:
-    """The mean image, and the read-out if there are two ports or more.
+
+def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -> Readout | None:
+    """The read-out, if there are two ports or more.
 
     Args:
+        error: One sample of the mean image's error.
         drawn: The user's regions, as numbers from 1 on an image.
     """
-    mean, error = mean_and_error(blocks)
     size = cloud_size(mean)
     whole = View.whole(mean.shape, size)
     if drawn is None:
         centres = find_centres(whole.of(mean), whole.of(error), size / whole.step)
         if len(centres) < 2:
-            return mean, None
+            return None
     else:
         whole, regions = _binned_regions(drawn, size)
         centres = np.argwhere(regions)
@@ -55,18 +72,18 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
     noise = _noise(low, stack, abs(mean).max())
     size /= view.step
     if drawn is None:
-        regions = grow_regions(
+        regions, idle = grow_regions(
             centres - [span.start for span in box], view.of(mean), low.patterns, noise, size
         )
     else:
-        regions = regions[box]
+        regions, idle = trim_regions(regions[box], view.of(mean), low.patterns, noise, size), np.empty((0, 2))
     if regions.max() < 2:
-        return mean, None
+        return None
 
     def read(envelope: Array | None) -> Readout:
         background = find_background(low, regions, noise, size, envelope)
         found = count_atoms(stack, background, regions, noise, envelope)
-        filled = found.number > max(5 * np.sqrt(found.covariance.sum()), 0.03 * np.median(found.number), 0)
+        filled = filled_shots(found.number, np.sqrt(found.covariance.sum()), float(np.median(found.number)))
         circle = (
             fit_circle(found.coordinates[filled], found.number[filled], found.scatter)
             if filled.sum() > 8
@@ -80,11 +97,55 @@ def read_ports(blocks: Blocks, drawn: Array | None) -> tuple[Array, Readout | No
             )
             _, cosine, sine = np.tensordot(np.linalg.pinv(design)[:3] @ low.scores[filled], low.patterns, 1)
             fringe = cosine - 1j * sine
-        return Readout(view, regions, background, found, filled, circle, fringe)
+        return Readout(
+            view, regions, low, noise, background, found, filled, Overlap(), idle, False, circle, fringe
+        )
 
-    first = read(None)
-    # Under dephasing no varying pattern has the cloud's own shape, but the fringe's modulus does.
-    return mean, first if first.fringe is None else read(abs(first.fringe) * np.sqrt(stack.samples / 2))
+    readout = read(None)
+    if readout.fringe is not None:
+        # Under dephasing no varying pattern has the cloud's own shape, but the fringe's modulus does.
+        readout = read(abs(readout.fringe) * np.sqrt(stack.samples / 2))
+    if readout.filled.sum() < 2:
+        return None
+    if _travels(stack, readout):
+        return replace(readout, travels=True)
+    found, overlap = unmixed(readout.populations, stack, low, readout.background, regions, noise)
+    readout = replace(readout, populations=found, overlap=overlap)
+    return _without_parasites(readout) if drawn is None else readout
+
+
+def _travels(stack: Blocks, readout: Readout) -> bool:
+    """Whether the atoms get from one blob to another without ever being in both, with a dip in between."""
+    some = slice(None, None, step := -(-stack.samples // SHOTS_FOR_DIPS))
+    counts, centres = readout.populations.counts[some], readout.populations.centres
+    second, first = np.argsort(counts, axis=1)[:, -2:].T
+    shots, filled = np.arange(len(counts)), readout.filled[some]
+    if readout.circle or np.bincount(first, filled).max() >= STAYS * filled.sum():
+        return False
+    even = filled & (counts[shots, second] > EVEN * counts[shots, first])
+    rows, columns = np.linspace(centres[first], centres[second], 9).round().astype(int).transpose(2, 0, 1)
+    lines = stack.subsample(step).gather()[shots, rows, columns]
+    humps = lines[2:-2].min(axis=0) > np.minimum(lines[0], lines[-1])
+    return bool(np.sum(even & ~humps) <= np.sum(even) / 4)
+
+
+def _without_parasites(readout: Readout) -> Readout:
+    """Leave out the ports whose share stays as it is while the others swing."""
+    found = readout.populations
+    number = found.number[readout.filled]
+    shares = found.counts[readout.filled] / number[:, None]
+    noise = np.sqrt(np.diag(found.covariance) * np.mean(number**-2))
+    swings = shares.std(axis=0) + noise / 2  # so that a port in which a swing could hide is kept
+    depths = swings / shares.mean(axis=0).clip(1e-9)
+    kept = (swings > STILL * swings.max()) | (depths > STILL * depths[swings.argmax()])
+    if kept.sum() < 2:
+        return readout
+    return replace(
+        readout,
+        regions=np.r_[0, np.cumsum(kept) * kept][readout.regions],
+        populations=found.of_ports(kept),
+        parasites=np.concatenate([readout.parasites, found.centres[~kept]]),
+    )
 
 
 def _noise(low: LowRank, stack: Blocks, peak: float) -> Noise:

@@ -25,6 +25,7 @@ from eigenshot.physics.analysis import Analysis
 from eigenshot.physics.clouds.measures import Clouds, measure
 from eigenshot.physics.interference.calibration import Calibration
 from eigenshot.physics.interference.phase import Phase
+from eigenshot.physics.interference.ports import Reference
 from eigenshot.physics.measurement import measure_in
 from eigenshot.reading.raw_shots import RawShots
 from eigenshot.reading.source import from_arrays, plan_of, with_table
@@ -37,7 +38,7 @@ from eigenshot.workflow.apply import options_of, saved_analysis
 from eigenshot.workflow.calibrate import calibrate
 from eigenshot.workflow.live.window import Entry, Window
 from eigenshot.workflow.load import measured_shots
-from eigenshot.workflow.phase import Ports, Reference, phase
+from eigenshot.workflow.phase import Ports, phase
 from eigenshot.workflow.saving.recipe import recorded
 
 CONTEXT = 7  # earlier shots that a new one is screened against
@@ -78,7 +79,7 @@ class Live:
         if not (COUNT.accepts(window) and 3 <= window <= LONGEST_WINDOW):
             raise EigenshotError(f"window is {window!r}: give from 3 to {LONGEST_WINDOW} shots")
         self.basis = None if basis is None else saved_analysis(basis)
-        self.given = options_of(self.basis, options) if self.basis else stated(options)
+        self.given = options_of(self.basis.run, options) if self.basis else stated(options)
         for name in self.given.keys() & RESOURCES:
             raise EigenshotError(
                 f"{name} is for whole runs: a live window stays in this process, so size it by window"

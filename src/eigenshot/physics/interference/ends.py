@@ -1,0 +1,101 @@
+"""The ends of the fringe, between which a fraction is a phase."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eigenshot.arrays import Array
+from eigenshot.physics.interference.arcsine import evidence_of_ends, fit_arcsine, follows_arcsine
+from eigenshot.physics.interference.fringe import Fringe, fewest_values, fit_fringe
+
+# Log-likelihood ratios for a swing of half the room there is. In simulations under 1% of the runs that stay
+# near mid-fringe reach them, and 9 in 10 of those with 30 shots all round the circle.
+OVER_A_BELL, OVER_AN_EVEN_SPREAD = 7, 1
+UNEVEN = 0.15  # of the fringe's middle from a half: part of a fringe can look like a whole one, but not there
+STEADY_PHASE = 0.3  # radians rms about a scan's fringe: they lower its amplitude by 4%, which can be undone
+CHANGE = 0.05  # of the swing, from one half of the run to the other: it costs 0.05 rad at mid-fringe
+SLACK = 0.1  # of the swing, by which the contrast may vary from shot to shot
+
+UNSEEN = (
+    "the shots don't show both ends of the fringe. The shares hold, but for the phase give the scan, "
+    "a basis from a scan, or the visibility and the middle"
+)
+NO_MIDDLE = "the shots don't show the fringe's middle, so it was taken as 0.5: give the middle, or a basis from a scan"
+CHANGED = "the fringe's ends differ between the halves of the run: read each by itself, with where"
+
+
+@dataclass(frozen=True)
+class Ends:
+    """The fraction runs over `middle` ± `swing`, each known to `error`."""
+
+    middle: float
+    swing: float
+    error: float = 0.0
+    doubt: str = ""
+
+    def exclude(self, fraction: Array, errors: Array) -> Array:
+        """True where a fraction lies beyond the ends by more than noise and a little more contrast."""
+        return np.asarray(abs(fraction - self.middle) > (1 + SLACK) * self.swing + 4 * errors)
+
+
+def ends_of_a_scan(fringe: Fringe, scan: Array, values: Array, errors: Array) -> Ends:
+    """From the fitted fringe, or from the extremes if the phase is too noisy to follow it."""
+    jitter = 2 * max(0, fringe.scatter**2 - np.mean(errors**2)) / fringe.amplitude**2
+    if jitter > STEADY_PHASE**2:
+        ends = ends_of_a_spread(values, errors, even=True)
+        scanned = fringe.period < np.ptp(scan) and fringe.amplitude > 0.7 * ends.swing
+        return replace(ends, doubt="") if scanned else ends
+    ends = Ends(
+        fringe.offset,
+        fringe.amplitude * np.exp(jitter / 2),
+        float(np.hypot(fringe.amplitude_error, fringe.offset_error)),
+    )
+    if ends.error > SLACK * ends.swing:
+        return replace(ends, doubt=UNSEEN)
+    halves = np.array_split(np.arange(len(scan)), 2)
+    if min(len(np.unique(scan[half])) for half in halves) <= 2 * fewest_values(fringe.period):
+        return ends
+    first, last = (fit_fringe(scan[half], values[half], fringe.period) for half in halves)
+    change = max(
+        abs(first.offset - last.offset) - 4 * np.hypot(first.offset_error, last.offset_error),
+        abs(first.amplitude - last.amplitude) - 4 * np.hypot(first.amplitude_error, last.amplitude_error),
+    )
+    return replace(ends, doubt=CHANGED) if change > CHANGE * ends.swing else ends
+
+
+def ends_of_a_spread(values: Array, errors: Array, *, even: bool) -> Ends:
+    """From the arcsine law of a phase all round the circle. Unless `even`, the port may hold any part of the atoms."""
+    middle, swing, error = fit_arcsine(values, errors)
+    over_bell, over_even = evidence_of_ends(values, errors, middle, swing)
+    # Ends further out are as likely as there is room for them between 0 and 1.
+    room = np.log(max(2 - 4 * swing, 1e-3))
+    seen = (
+        over_bell > OVER_A_BELL + room
+        and over_even > OVER_AN_EVEN_SPREAD + room
+        and not (even and abs(middle - 0.5) > UNEVEN)
+        and follows_arcsine(values, errors, middle, swing)
+    )
+    if not seen:
+        return Ends(middle, swing, error, UNSEEN)
+    return Ends(middle, swing, error, CHANGED * _a_half_falls_short(values, errors, middle, swing))
+
+
+def ends_of_a_visibility(visibility: float, values: Array, errors: Array, fringe: Fringe | None) -> Ends:
+    """The middle that goes with a known visibility."""
+    if fringe and fringe.offset_error < CHANGE * visibility / 2:
+        return Ends(fringe.offset, visibility / 2, fringe.offset_error)
+    middle, swing, error = fit_arcsine(values, errors)
+    shortfall = max(0, visibility / 2 - swing)
+    if shortfall > SLACK * visibility / 2:
+        return Ends(0.5, visibility / 2, doubt=NO_MIDDLE)
+    return Ends(middle, visibility / 2, float(np.hypot(error, shortfall / 3**0.5)))
+
+
+def _a_half_falls_short(values: Array, errors: Array, middle: float, swing: float) -> bool:
+    """Whether one half of the run stays further from an end than 1 run in 1,000 would by chance."""
+    reaches = np.outer([1, -1], values - middle) + 3 * errors
+    chances = [
+        (1 - np.arccos(np.clip(half.max(axis=1) / swing + CHANGE, -1, 1)) / np.pi) ** half.shape[1]
+        for half in np.array_split(reaches, 2, axis=1)
+    ]
+    return bool(4 * np.min(chances) < 1e-3)

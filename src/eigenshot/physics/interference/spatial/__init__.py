@@ -1,0 +1,1 @@
+"""Interferometers whose phase lies in fringes across the cloud."""
