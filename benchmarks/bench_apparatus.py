@@ -73,6 +73,7 @@ def of_kind(kind, seed):
         radii, count = 2 * radii, rng.integers(1, 3)
         direction = np.array([np.sin(turn := rng.uniform(0, np.pi)), np.cos(turn)])
         along = np.linalg.norm(radii * [np.sin(turn - angle), np.cos(turn - angle)])
+        along /= 3**0.5 if settings["profile"] == "bimodal" else 1  # its core
         # From 2.5 fringes across the cloud, or 4 if they stay put, to 4 pixels a period.
         steady = rng.random() < 0.3
         wavenumber = np.exp(rng.uniform(*np.log([min(1.5, np.pi * (4 if steady else 2.5) / along), 1.5])))

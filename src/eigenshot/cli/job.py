@@ -45,7 +45,11 @@ def loaded(loading: dict[str, Any]) -> Shots:
     """Load the shots, and print what was guessed."""
     from eigenshot.workflow.load import load
 
-    shots = load(**loading)
+    return told(load(**loading))
+
+
+def told(shots: Shots) -> Shots:
+    """Print what was guessed, and which shots were set aside."""
     aside = shots.table[~shots.run.used]
     lines = [
         f"Set aside {file}: {reason}" for file, reason in zip(aside["file"], aside["set_aside"], strict=True)

@@ -7,7 +7,7 @@ import typer
 
 import eigenshot as es
 from eigenshot.cli.arguments import Output, Ports, Reference, Scan, interferometer, with_load_options
-from eigenshot.cli.job import loaded, settings, write_report
+from eigenshot.cli.job import loaded, settings, told, write_report
 
 
 @with_load_options
@@ -21,11 +21,34 @@ def phase(
     visibility: Annotated[
         float | None, typer.Option(help="If the shots don't reach the fringe's ends.")
     ] = None,
+    middle: Annotated[float | None, typer.Option(help="The fraction at mid-fringe, if known too.")] = None,
+    basis: Annotated[
+        Path | None,
+        typer.Option(metavar="RESULT", help="Read the shots with an earlier result's ports and fringe."),
+    ] = None,
     reference: Reference = None,
     ports: Ports = None,
     fit: Annotated[str | None, typer.Option(help="Compare with a fit: gaussian or thomas-fermi.")] = None,
 ) -> None:
     """Read the interferometer's phase in every shot, with no model of the clouds."""
-    given = {"scan": scan, "period": period, "visibility": visibility, "fit": fit}
+    given = {
+        "scan": scan,
+        "period": period,
+        "visibility": visibility,
+        "middle": middle,
+        "basis": basis,
+        "fit": fit,
+    }
     chosen = settings("phase", loading, **given, **interferometer(reference, ports))
-    write_report(output, loading, lambda _: es.phase(loaded(loading), **chosen))
+    if "basis" not in chosen:
+        write_report(output, loading, lambda _: es.phase(loaded(loading), **chosen))
+        return
+    from eigenshot.workflow.apply import loaded_like, saved_result
+    from eigenshot.workflow.load import with_recipe
+
+    def work(_: Path) -> "es.Phase":
+        options = with_recipe(loading["source"], loading["recipe"], loading | {"recipe": None})
+        earlier = saved_result(chosen["basis"], es.Phase, "phase")
+        return es.phase(told(loaded_like(earlier.run, options.pop("source", None), options)), **chosen)
+
+    write_report(output, loading | {"basis": chosen["basis"]}, work)

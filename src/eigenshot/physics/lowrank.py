@@ -87,6 +87,10 @@ class LowRank:
         axes = axes[:, : np.clip(np.sum(energies > max(edge, 1e-11 * energies[0])), 1, most)]
         return cls(scores @ axes, (axes.T @ patterns).reshape(-1, *stack.sample_shape))
 
+    @property
+    def mean(self) -> Array:
+        return np.tensordot(self.scores.mean(axis=0), self.patterns, 1)
+
     def above(self, edge: float) -> LowRank:
         """With a higher edge."""
         rank = max(1, int(np.sum(np.vecdot(flat(self.patterns), flat(self.patterns)) > edge)))

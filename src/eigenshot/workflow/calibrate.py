@@ -28,7 +28,8 @@ def calibrate(
 ) -> Calibration:
     """Find the pulse time with the highest contrast, from one likelihood over all shots.
 
-    Choose this for a scan whose phase varies widely from shot to shot. It may be shuffled, and its repeats uneven.
+    Choose this for spatial fringes, or a phase that varies widely from shot to shot. The scan may be shuffled, and
+    its repeats uneven.
 
     Args:
         shots: From `load`, or anything that `load` takes.

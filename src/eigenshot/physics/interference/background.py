@@ -47,13 +47,13 @@ def find_background(
         )
     by_port = [_shapes(clouds, port, noise) for port in ports]
     shapes = np.concatenate(by_port)
-    background = mixed - np.tensordot(_amounts(mixed, shapes, noise), shapes, 1) if len(shapes) else mixed
+    background = mixed - np.tensordot(amounts_of(mixed, shapes, noise), shapes, 1) if len(shapes) else mixed
     # Where the cloud's shape is unknown or did not fit, cloud is left in the background: use the rim's level.
     scores = low.scores @ spread
     usual = scores.mean(axis=0)
     mean = np.tensordot(usual, background, 1)
     heights, blobs = abs(blur(mean, size / 2)), np.min(np.abs(curvatures(mean, size)), axis=0)
-    cloud = curvatures(np.tensordot(low.scores.mean(axis=0), low.patterns, 1), size)[0]
+    cloud = curvatures(low.mean, size)[0]
     for index, port in enumerate(ports):
         rim, peak = rim_of(regions, index), heights[port].max()
         compact = blobs[port].max() > max(COMPACT * peak, 0.05 * cloud[port].max())
@@ -76,7 +76,7 @@ def _shapes(clouds: Array, port: Array, noise: Noise) -> Array:
     return np.asarray(np.tensordot(mixes[:, :count].T, clouds, 1) * port)
 
 
-def _amounts(mixed: Array, shapes: Array, noise: Noise) -> Array:
+def amounts_of(mixed: Array, shapes: Array, noise: Noise) -> Array:
     """How much of each shape to take out of each image, to leave the least Σ log(spectral power + noise)."""
     rows, columns = mixed.shape[1:]
     taper = np.outer(np.hanning(rows + 2)[1:-1], np.hanning(columns + 2)[1:-1])

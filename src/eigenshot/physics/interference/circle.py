@@ -7,6 +7,7 @@ import numpy as np
 from eigenshot.arrays import Array
 
 LEAST_RADIUS = 4.0  # of the short axis, in units of the noise
+ONE_BRANCH = 0.3  # median distance from a parabola, in rms spreads: a circle has 1
 WIDEST_GAP = 2.1  # radians without a shot
 
 
@@ -46,6 +47,9 @@ def _angles(points: Array, weight: Array) -> Array | None:
     """The angles about a conic through the points, if it is an ellipse that they ring closely."""
     plane = points / points.std(axis=0)
     x, y = plane.T
+    # An arc that is bent by the read-out's own errors fits an ellipse too, but has only one branch.
+    if any(np.median(abs(b - np.polyval(np.polyfit(a, b, 2), a))) < ONE_BRANCH for a, b in ((x, y), (y, x))):
+        return None
     design = np.column_stack([x * x, x * y, y * y, x, y]) * weight[:, None]
     xx, xy, yy, *linear = np.linalg.lstsq(design, weight)[0]
     form = np.array([[xx, xy / 2], [xy / 2, yy]])

@@ -10,6 +10,7 @@ from eigenshot.imaging.shots import Shots
 from eigenshot.physics.interference.circle import harmonics
 from eigenshot.physics.interference.counter import Counter
 from eigenshot.physics.interference.ends import Ends
+from eigenshot.physics.interference.overlap import LOOSELY_UNMIXED
 from eigenshot.physics.interference.phase import FEWEST_SHOTS, Phase
 from eigenshot.physics.interference.populations import filled_shots, share_errors
 from eigenshot.physics.interference.ports import Reference, chosen_port
@@ -17,13 +18,12 @@ from eigenshot.physics.interference.readout import Readout
 
 CLEAR = 2.5  # times its error that the fraction must vary by
 LEAST_SWING = 0.002  # rms: below it, a varying fraction may be the method's own doing
-LOOSELY_UNMIXED = 0.02  # relative error of the swing: at the fringe's ends it costs 0.2 rad
 MOST_NEW = 0.1  # of a shot, outside the patterns of a basis: a shift by a seventh of a width
 
 
 def read_fractions(blank: Phase, readout: Readout | None, reference: Reference | None) -> Phase:
     """The ports and their shares."""
-    if readout is None or readout.travels or readout.filled.sum() < FEWEST_SHOTS // 2:
+    if readout is None or readout.filled.sum() < FEWEST_SHOTS // 2:
         return blank
     view, found, filled = readout.view, readout.populations, readout.filled
     shares, centres = found.counts[filled] / found.number[filled, None], view.position(found.centres)
@@ -44,6 +44,7 @@ def read_fractions(blank: Phase, readout: Readout | None, reference: Reference |
         {
             "the ports overlap too much to be unmixed: let them fly apart for longer": readout.overlap.error
             > LOOSELY_UNMIXED
+            and not readout.circle
         }
     )
     return result if readout.circle is None else _on_the_circle(result, readout)

@@ -18,10 +18,12 @@ from eigenshot.physics.interference.peaks import PeakFit
 from eigenshot.physics.interference.phase import FEWEST_SHOTS, Phase
 from eigenshot.physics.interference.phase_noise import allan_deviation, atoms_in, noise_budget
 from eigenshot.physics.interference.ports import Reference
-from eigenshot.physics.interference.readout import read_ports
+from eigenshot.physics.interference.readout import Readout, read_ports
 from eigenshot.physics.interference.spatial.readout import read_fringes, read_fringes_as
+from eigenshot.physics.interference.spatial.search import FEWEST_RADIANS, mean_wavevector
 from eigenshot.progress import announce
 
+CLEAR_EXCHANGE = 0.05  # of the atoms: two full fringes across a condensate move 0.03
 MOST_OUTSIDE = 0.02  # of the shots: with more outside the fringe, its ends are in doubt
 SLOPE = 0.7  # of the steepest: the half of the fringe that counts as its middle
 LOCKED = 0.5  # radians rms: a phase that scatters by more was not held, so its scatter is no noise
@@ -43,10 +45,24 @@ def measure(
     announce("Reading the ports")
     mean, error = mean_and_error(shots.blocks)
     blank = Phase.blank(shots.run, mean)
-    result = read_fringes(shots, blank, reference, steady=drawn is None and not ports_known)
-    return _with_imaging_doubts(
-        result or read_fractions(blank, read_ports(shots.blocks, mean, error, drawn), reference)
-    )
+    readout = read_ports(shots.blocks, mean, error, drawn)
+    result = read_fractions(blank, readout, None)
+    steady = drawn is None and not ports_known
+    if not _are_ports(result, readout) and (fringes := read_fringes(shots, blank, reference, steady=steady)):
+        return _with_imaging_doubts(fringes)
+    return _with_imaging_doubts(result if reference is None else read_fractions(blank, readout, reference))
+
+
+def _are_ports(result: Phase, readout: Readout | None) -> bool:
+    """Whether the phase moves atoms between the clouds. Two fringes across each would leave the shares be."""
+    if not result.detected or not readout:
+        return False
+    if readout.fringe is None:
+        return bool(np.nanstd(result.shares, axis=0).max() > CLEAR_EXCHANGE)
+    fringe = readout.fringe * (readout.regions == result.reference + 1)
+    shape = np.cov(np.indices(fringe.shape).reshape(2, -1), aweights=abs(fringe).ravel())
+    wavevector = mean_wavevector(fringe)
+    return bool(wavevector @ shape @ wavevector < FEWEST_RADIANS**2 and result.visibility > CLEAR_EXCHANGE)
 
 
 def measure_as(shots: Shots, basis: Phase) -> Phase:

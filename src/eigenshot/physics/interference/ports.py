@@ -9,13 +9,14 @@ from eigenshot.arrays import Array
 from eigenshot.compute.robust import robust_std
 from eigenshot.errors import EigenshotError
 from eigenshot.physics.clouds.view import blur, curvatures
-from eigenshot.physics.lowrank import Noise, flat
+from eigenshot.physics.lowrank import LowRank, Noise, flat
 from eigenshot.separation.linalg import eigh_descending
 
 Reference: TypeAlias = int | tuple[float, float]
 
 MOST_PORTS = 64
 FAINTEST = 0.04  # of the strongest port
+LOBE, MOST_LOBES = 0.3, 3  # of the highest: a Michelson's three ports have 0.45 at the sides
 WING = 0.01  # of a port's peak, where its region may end
 
 
@@ -105,6 +106,19 @@ def trim_regions(drawn: Array, mean: Array, patterns: Array, noise: Noise, size:
     return np.asarray(
         drawn * ((_nearest(centres, shape, mean.shape)[1] <= reach) | ndimage.binary_dilation(active))
     )
+
+
+def lobe_regions(low: LowRank, mean: Array, noise: Noise, size: float) -> Array:
+    """Numbers from 1 on the lobes of the strongest pattern after the mean, if they lie on the atoms."""
+    if len(low.patterns) < 2:
+        return np.zeros(mean.shape, int)
+    pattern = blur(low.patterns[1], size / 3) * (_relief(mean, size) > 0)
+    sizes = abs(pattern)
+    centres = np.argwhere((sizes == ndimage.maximum_filter(sizes, 3)) & (sizes > LOBE * sizes.max()))
+    if not 2 <= len(centres) <= MOST_LOBES:
+        return np.zeros(mean.shape, int)
+    cells = _nearest(centres[reading_order(centres)], np.eye(2), mean.shape)[2] + 1
+    return trim_regions(cells, blur(sizes, size / 3), low.patterns, noise, size)
 
 
 def _relief(mean: Array, size: float) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.compute.blocks import Blocks
@@ -11,7 +12,7 @@ from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics
 from eigenshot.physics.interference.overlap import Overlap, unmixed
 from eigenshot.physics.interference.populations import Populations, count_atoms, filled_shots
-from eigenshot.physics.interference.ports import find_centres, grow_regions, trim_regions
+from eigenshot.physics.interference.ports import find_centres, grow_regions, lobe_regions, trim_regions
 from eigenshot.physics.lowrank import LowRank, Noise
 
 SHOTS_FOR_DIPS = 64
@@ -28,7 +29,6 @@ class Readout:
         regions: Numbers from 1 on the ports.
         filled: The shots with enough atoms to be read. The circle has only those.
         parasites: The centres of the clouds that take no part in the exchange of atoms.
-        travels: The blobs are one cloud in different places.
         fringe: Under dephasing, each pixel's complex amplitude of oscillation with φ.
     """
 
@@ -37,17 +37,13 @@ class Readout:
     low: LowRank
     noise: Noise
     background: LowRank
+    mean_background: Array
     populations: Populations
     filled: Array
     overlap: Overlap
     parasites: Array
-    travels: bool
     circle: Circle | None
     fringe: Array | None
-
-    @property
-    def mean_background(self) -> Array:
-        return np.tensordot(self.background.scores.mean(axis=0), self.background.patterns, 1)
 
 
 def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -> Readout | None:
@@ -61,7 +57,7 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
     whole = View.whole(mean.shape, size)
     if drawn is None:
         centres = find_centres(whole.of(mean), whole.of(error), size / whole.step)
-        if len(centres) < 2:
+        if not len(centres):
             return None
     else:
         whole, regions = _binned_regions(drawn, size)
@@ -77,6 +73,9 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
         )
     else:
         regions, idle = trim_regions(regions[box], view.of(mean), low.patterns, noise, size), np.empty((0, 2))
+    # Ports that merge in the mean image still show as the lobes of what varies most.
+    if merged := drawn is None and regions.max() < 2:
+        regions, idle = lobe_regions(low, view.of(mean), noise, size), np.empty((0, 2))
     if regions.max() < 2:
         return None
 
@@ -98,7 +97,18 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
             _, cosine, sine = np.tensordot(np.linalg.pinv(design)[:3] @ low.scores[filled], low.patterns, 1)
             fringe = cosine - 1j * sine
         return Readout(
-            view, regions, low, noise, background, found, filled, Overlap(), idle, False, circle, fringe
+            view,
+            regions,
+            low,
+            noise,
+            background,
+            background.mean,
+            found,
+            filled,
+            Overlap(),
+            idle,
+            circle,
+            fringe,
         )
 
     readout = read(None)
@@ -107,17 +117,18 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
         readout = read(abs(readout.fringe) * np.sqrt(stack.samples / 2))
     if readout.filled.sum() < 2:
         return None
-    if _travels(stack, readout):
-        return replace(readout, travels=True)
-    found, overlap = unmixed(readout.populations, stack, low, readout.background, regions, noise)
-    readout = replace(readout, populations=found, overlap=overlap)
+    found, background, overlap = unmixed(readout.populations, low, readout.background, regions, noise, size)
+    if _travels(stack, readout, view.of(mean)) or (merged and not overlap.certain):
+        return None
+    readout = replace(readout, populations=found, mean_background=background, overlap=overlap)
     return _without_parasites(readout) if drawn is None else readout
 
 
-def _travels(stack: Blocks, readout: Readout) -> bool:
+def _travels(stack: Blocks, readout: Readout, mean: Array) -> bool:
     """Whether the atoms get from one blob to another without ever being in both, with a dip in between."""
     some = slice(None, None, step := -(-stack.samples // SHOTS_FOR_DIPS))
-    counts, centres = readout.populations.counts[some], readout.populations.centres
+    counts = readout.populations.counts[some]
+    centres = np.array(ndimage.maximum_position(mean, readout.regions, range(1, counts.shape[1] + 1)))
     second, first = np.argsort(counts, axis=1)[:, -2:].T
     shots, filled = np.arange(len(counts)), readout.filled[some]
     if readout.circle or np.bincount(first, filled).max() >= STAYS * filled.sum():

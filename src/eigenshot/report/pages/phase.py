@@ -4,7 +4,9 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from eigenshot.arrays import Array
 from eigenshot.physics.interference.arcsine import density
 from eigenshot.physics.interference.phase import Phase
 from eigenshot.report.page import (
@@ -18,34 +20,60 @@ from eigenshot.report.page import (
     by_shot,
     counted,
     histogram,
+    listed,
+    percent,
     with_error,
 )
 from eigenshot.report.pages import peaks, run
 
+PER_SHOT = (
+    "fraction",
+    "fraction_error",
+    "phase",
+    "phase_error",
+    "unfolded",
+    "residual",
+    "contrast",
+    "contrast_error",
+)
+NUMBERS = (
+    "detected",
+    "trusted",
+    "doubts",
+    "full_circle",
+    "spatial",
+    "visibility",
+    "visibility_error",
+    "middle",
+    "reference",
+    "port_centres",
+    "parasitic_centres",
+    "overlap",
+    "noise",
+)
+
 
 def page(result: Phase) -> Page:
-    sections = [_ports(result)]
+    sections = [ports(result)]
     if len(result.port_centres):
         sections.append(readout(result))
+    if result.allan is not None and np.isfinite(result.noise["total"]):
+        sections.append(_noise(result, result.allan))
     if result.peaks:
         sections.append(peaks.section(result.peaks, (result.reference, result.fraction)))
-    columns = {name: getattr(result, name) for name in ("fraction", "fraction_error", "phase", "phase_error")}
+    columns = {name: values for name in PER_SHOT if (values := getattr(result, name)) is not None}
+    if result.gradient is not None and result.gradient_error is not None:
+        for axis, values, errors in zip(
+            ("row", "column"), result.gradient.T, result.gradient_error.T, strict=True
+        ):
+            columns |= {f"gradient_{axis}": values, f"gradient_{axis}_error": errors}
     columns |= {"coherent_density": result.number} | {
         f"share_{i}": share for i, share in enumerate(result.shares.T)
     }
     columns |= peaks.columns(result.peaks) if result.peaks else {}
-    names = (
-        "detected",
-        "trusted",
-        "doubts",
-        "full_circle",
-        "visibility",
-        "visibility_error",
-        "reference",
-        "port_centres",
-    )
-    numbers: dict[str, Any] = {name: getattr(result, name) for name in names}
+    numbers: dict[str, Any] = {name: getattr(result, name) for name in NUMBERS}
     numbers["fringe"] = asdict(result.fringe) if result.fringe else None
+    numbers["allan"] = None if result.allan is None else result.allan.to_dict("records")
     return Page(
         "Interferometer phase",
         [*run.cautions(result.run), *findings(result), run.finding(result.run)],
@@ -56,64 +84,157 @@ def page(result: Phase) -> Page:
 
 
 def findings(result: Phase) -> list[Finding]:
-    ports = len(result.port_centres)
+    count = len(result.port_centres)
     if not result.detected:
         why = (
-            f"the shares of the {ports} ports don't vary beyond the noise"
-            if ports
-            else "fewer than two ports were found"
+            f"the shares of the {count} ports don't vary beyond the noise"
+            if count
+            else "no cloud has fringes across it, and there are no two ports that share the atoms"
         )
         return [Finding(f"No interference was detected, so there is no phase: {why}.", "ports")]
     found = [Finding(f"Don't trust the phase: {doubt}.", "readout") for doubt in result.doubts]
     if result.outside.any():
         text = f"The fraction lies far outside the fringe in {run.named(result.run, result.outside)}"
         found.append(Finding(f"{text}. Such a shot gets no phase.", "readout"))
-    visibility = with_error(result.visibility, result.visibility_error)
-    found.append(
-        Finding(
-            f"Atoms move between {counted(ports, 'port')}. Port {result.reference}, the reference, has a visibility of {visibility}.",
-            "ports",
-        )
-    )
-    extent = (
-        "known over the full circle, thanks to dephasing"
-        if result.full_circle
-        else "folded into [0, π], as no dephasing tells φ from −φ, and takes the shots to reach both ends of the fringe"
-    )
+    found += [Finding(text, "ports") for text in _on_the_ports(result)]
     if np.isfinite(result.phase).any():
-        error = np.nanmedian(result.phase_error)
-        found.append(Finding(f"The phase is {extent}. Its usual error is {error:.2g} rad.", "readout"))
+        found.append(Finding(_on_the_phase(result), "readout"))
     if fringe := result.fringe:
-        text = f"The fraction shows no clear fringe against {result.scan_name}."
+        text = f"The shots show no clear fringe against {result.scan_name}."
         if fringe.significant:
             text = (
                 f"The fringe against {result.scan_name} has period {with_error(fringe.period, fringe.period_error)}, "
-                f"phase {with_error(fringe.phase, fringe.phase_error)} rad, amplitude "
+                f"phase {with_error(fringe.phase, fringe.phase_error)} rad at {fringe.origin:.15g}, amplitude "
                 f"{with_error(fringe.amplitude, fringe.amplitude_error)} and offset {with_error(fringe.offset, fringe.offset_error)}."
             )
         found.append(Finding(text, "fringe"))
-    unknown = "the sign of φ, " + "which port is the bright one (R or 1 − R), " * (ports == 2)
-    return [
-        *found,
-        Finding(f"The images can't tell {unknown}or a background that has a port's own shape."),
+    if np.isfinite(result.noise.get("total", np.nan)):
+        found.append(Finding(_on_the_noise(result.noise), "noise"))
+    unknown = "the sign of φ, " + "which port is the bright one (R or 1 − R), " * (count == 2)
+    last = f"{unknown}or a background that has a port's own shape"
+    return [*found, Finding(f"The images can't tell {'the sign of φ' if result.spatial else last}.")]
+
+
+def _on_the_ports(result: Phase) -> list[str]:
+    count, visibility = len(result.port_centres), with_error(result.visibility, result.visibility_error)
+    texts = [
+        f"Atoms move between {counted(count, 'port')}. Port {result.reference}, the reference, has a visibility of {visibility}."
     ]
-
-
-def _ports(result: Phase) -> Section:
-    marks = [(row, column, str(port)) for port, (row, column) in enumerate(result.port_centres)]
-    figures = [Picture("Mean image", result.mean, marks=marks)]
-    if marks:
-        figures.append(
-            Picture(
-                "Regions, without background",
-                np.where(result.regions >= 0, result.mean - result.background, np.nan),
+    if result.gradient is not None:
+        texts = [f"Fringes lie across {counted(count, 'cloud')}, with a mean contrast of {visibility}."]
+        if len(periods := 2 * np.pi / np.hypot(*result.gradient[np.isfinite(result.phase)].T)) > 1:
+            texts[0] += (
+                f" Their period is {with_error(periods.mean(), periods.std() / len(periods) ** 0.5)} pixels."
             )
+    if result.overlap > 0:
+        texts.append(
+            f"The ports overlap, and were unmixed: one has about {percent(result.overlap)} of its atoms in the others' regions."
         )
-        figures.append(Picture("Background that was subtracted", result.background))
+    if len(result.parasitic_centres):
+        places = listed([f"({row:.0f}, {column:.0f})" for row, column in result.parasitic_centres])
+        texts.append(f"The atoms at (row, column) {places} don't interfere, and are left out of the shares.")
+    return texts
+
+
+def _on_the_phase(result: Phase) -> str:
+    extent = "folded into [0, π], as no dephasing tells φ from −φ"
+    if result.full_circle:
+        extent = "known over the full circle" + ("" if result.spatial else ", thanks to dephasing")
+    included = result.spatial or np.isfinite(result.noise.get("projection", np.nan))
+    projection = (
+        "with projection noise"
+        if included
+        else "without projection noise, which takes the species and the optics"
+    )
+    return (
+        f"The phase is {extent}. Its usual error is {np.nanmedian(result.phase_error):.2g} rad, {projection}."
+    )
+
+
+def _on_the_noise(noise: dict[str, float]) -> str:
+    total, technical, above = (
+        with_error(noise[name], noise[f"{name}_error"]) for name in ("total", "technical", "above_projection")
+    )
+    text = f"The noise at mid-fringe is {total} rad a shot"
+    if np.isnan(noise["projection"]):
+        return f"{text}. Detection explains {noise['detection']:.2g}, and the other {technical} is technical or projection noise."
+    return (
+        f"{text}, {above} dB from the projection limit. In quadrature, it has {noise['detection']:.2g} from detection, "
+        f"{noise['projection']:.2g} from projection and {technical} of technical noise."
+    )
+
+
+def ports(result: Phase) -> Section:
+    marks = [(row, column, str(port)) for port, (row, column) in enumerate(result.port_centres)]
+    figures = [
+        Picture(
+            "Mean image", result.mean, marks=marks + [(*place, "×") for place in result.parasitic_centres]
+        )
+    ]
+    if result.phase_map is not None and result.wavefront is not None and result.wavefront_error is not None:
+        figures += [
+            Picture("Phase across the clouds, rad", result.phase_map, signed=True),
+            Picture("Wavefront without the carrier, rad", result.wavefront, signed=True),
+            Picture("Its error, rad", result.wavefront_error),
+        ]
+    elif marks:
+        regions = np.where(result.regions >= 0, result.mean - result.background, np.nan)
+        figures += [
+            Picture("Regions, without background", regions),
+            Picture("Background that was subtracted", result.background),
+        ]
     return Section("Ports", panels=[Panel(figures=figures)], anchor="ports", plotted=True)
 
 
+def _noise(result: Phase, allan: pd.DataFrame) -> Section:
+    along = "seconds" if "seconds" in allan else "shots"
+    white = allan["deviation"].iloc[:1].to_numpy() / np.sqrt(allan["shots"].to_numpy())
+    series = [
+        Series(
+            "points",
+            allan[along].to_numpy(),
+            allan["deviation"].to_numpy(),
+            "measured",
+            allan["error"].to_numpy(),
+        ),
+        Series("line", allan[along].to_numpy(), white, "white noise"),
+    ]
+    figures = [Chart("Allan deviation", f"{along} averaged", "rad", series, log=True)]
+    if result.unfolded is not None and result.residual is not None:
+        figures += [
+            Chart(
+                "Unfolded phase",
+                result.scan_name,
+                "φ in rad",
+                [by_shot(result.unfolded, x=result.scan, error=result.phase_error)],
+            ),
+            Chart("Residual", "shot", "rad", [by_shot(result.residual, error=result.phase_error)]),
+        ]
+    text = "Detection and projection noise are calculated, the second from the atom number, so they have no statistical error."
+    return Section("Noise", text, [Panel(figures=figures)], "noise", plotted=True)
+
+
+def _spatial_readout(result: Phase, contrast: Array, gradient: Array, errors: Array) -> Section:
+    x, label = result.scan, "shot" if result.scan is None else result.scan_name
+    figures = [
+        Chart("Phase", label, "φ in rad", [by_shot(result.phase, x=x, error=result.phase_error)]),
+        Chart("Contrast", label, "contrast", [by_shot(contrast, x=x, error=result.contrast_error)]),
+    ]
+    tilts = [
+        Chart(f"Gradient along the {axis}", label, "rad a pixel", [by_shot(values, x=x, error=error)])
+        for axis, values, error in zip(("rows", "columns"), gradient.T, errors.T, strict=True)
+    ]
+    return Section(
+        "Phase and contrast",
+        panels=[Panel(figures=figures, anchor="fringe"), Panel(figures=tilts)],
+        anchor="readout",
+        plotted=True,
+    )
+
+
 def readout(result: Phase) -> Section:
+    if result.contrast is not None and result.gradient is not None and result.gradient_error is not None:
+        return _spatial_readout(result, result.contrast, result.gradient, result.gradient_error)
     fraction = Chart("Fraction", "shot", "R", [by_shot(result.fraction, error=result.fraction_error)])
     series = [bars := histogram(result.fraction, "shots")]
     first: list[Chart | Picture] = [fraction]

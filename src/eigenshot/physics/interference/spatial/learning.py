@@ -14,6 +14,7 @@ from eigenshot.compute.blocks import even_slices
 from eigenshot.compute.threads import each
 from eigenshot.physics.interference.circle import WIDEST_GAP, widest_gap
 from eigenshot.physics.interference.spatial.pattern import (
+    BACKGROUND,
     CONTRAST_ORDER,
     ENVELOPE_ORDER,
     PHASOR,
@@ -129,7 +130,7 @@ def _common_drift(values: Array, following: Array, spreads: Array) -> Array:
         phasor.conj() @ ([1, 1j] @ following[:, PHASOR]) / (len(values) * np.sqrt(np.mean(abs(phasor) ** 2)))
     )
     drift[PHASOR] = turn.real, turn.imag
-    return np.asarray(10 * np.sqrt(len(values)) * drift / errors[:, None])
+    return np.asarray(10 * np.sqrt(len(values)) * drift / errors[:, None])[: BACKGROUND.start]
 
 
 def _pooled(squares: Array, counts: Array, scales: Array) -> Array:

@@ -1,4 +1,4 @@
-"""One cloud with fringes: N × B(x − s) × [1 + C × c(x) × cos(Φ(x) + θ + g·x)] + offset.
+"""One cloud with fringes: N × B(x − s) × [1 + C × c(x) × cos(Φ(x) + θ + g·x)] + a smooth background.
 
 The envelope B, the local contrast c and the wavefront Φ belong to the run, and all else to each shot.
 The cloud moves and breathes under the fringes, which stay with the light that wrote them.
@@ -17,12 +17,11 @@ from eigenshot.physics.interference.spatial.surfaces import Cosines
 
 # Cosines along each axis. They resolve 0.4 of the cloud's width in B, 0.8 in Φ and 1.5 in c.
 ENVELOPE_ORDER, WAVEFRONT_ORDER, CONTRAST_ORDER = 22, 11, 6
-REACH = 3.4  # widths of the cloud that are fitted: 99.9% of a Gaussian, and all of a condensate
-SPAN = 1.15 * REACH  # those that the cosines cover. Beyond the fitted pixels they are free to level off
+PADDING = 1.15  # of the fitted reach, that the cosines cover: beyond the pixels they are free to level off
 
 # A shot's values. The phasor is C × exp(iθ), and the tilt g is counted from the carrier.
-NUMBER, OFFSET, VALUES = 0, 9, 10
-SHIFT, STRETCH, PHASOR, TILT = slice(1, 3), slice(3, 5), slice(5, 7), slice(7, 9)
+NUMBER, VALUES = 0, 15
+SHIFT, STRETCH, PHASOR, TILT, BACKGROUND = slice(1, 3), slice(3, 5), slice(5, 7), slice(7, 9), slice(9, 15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +32,7 @@ class FringePattern:
         corner: The first row and column that are fitted.
         step: The binning.
         cell: The binned pixels that belong to this cloud.
+        reach: How far from the `centre` the cloud may extend.
         carrier: The usual wavevector.
         envelope: The cosines' coefficients in B. `wavefront` has those in Φ, and `local_contrast` in ln c.
         blur: The variance of the optics' blur. It shows where the fringes' period varies across the cloud.
@@ -48,6 +48,7 @@ class FringePattern:
     cell: Array
     centre: Array
     widths: Array
+    reach: Array
     carrier: Array
     envelope: Array
     wavefront: Array
@@ -72,8 +73,8 @@ class FringePattern:
         ]
 
     def cosines(self, order: int, offsets: list[Array] | None = None) -> Cosines:
-        pairs = zip(offsets or self.offsets, self.widths, strict=True)
-        return Cosines.at([along[None] / (SPAN * width) for along, width in pairs], order)
+        pairs = zip(offsets or self.offsets, self.reach, strict=True)
+        return Cosines.at([along[None] / (PADDING * reach) for along, reach in pairs], order)
 
     @cached_property
     def cloud(self) -> Array:
@@ -118,6 +119,14 @@ class FringePattern:
         angle = self.cosines(WAVEFRONT_ORDER).image(self.wavefront)[0]
         return np.asarray(np.exp(size.clip(max=2) + 1j * angle) * self.plane_waves(self.carrier[None])[0])
 
+    @cached_property
+    def polynomials(self) -> Array:
+        """Up to the second degree, which is enough for a halo."""
+        u, v = np.meshgrid(
+            *(along / reach for along, reach in zip(self.offsets, self.reach, strict=True)), indexing="ij"
+        )
+        return np.stack([np.ones_like(u), u, v, u * u, u * v, v * v])
+
     def plane_waves(self, wavevectors: Array) -> Array:
         rows, columns = (
             np.exp(1j * np.outer(*pair)) for pair in zip(wavevectors.T, self.offsets, strict=True)
@@ -128,7 +137,7 @@ class FringePattern:
     def loose_precision(self) -> Array:
         """A prior on a shot's values, so wide that it only steadies a shot without atoms or fringes."""
         return np.asarray(
-            np.r_[10, self.widths, 0.5, 0.5, 2, 2, 2 / self.widths, 1e3 * self.cloud.max()] ** -2
+            np.r_[10, self.widths, 0.5, 0.5, 2, 2, 2 / self.widths, [self.cloud.max()] * 6] ** -2
         )
 
 
@@ -156,7 +165,7 @@ class Prediction:
 
     @classmethod
     def of(cls, pattern: FringePattern, values: Array) -> Prediction:
-        scales = np.exp(-values[:, STRETCH]) / (SPAN * pattern.widths)
+        scales = np.exp(-values[:, STRETCH]) / (PADDING * pattern.reach)
         levers = [
             along - shift[:, None] for along, shift in zip(pattern.offsets, values[:, SHIFT].T, strict=True)
         ]
@@ -185,8 +194,8 @@ class Prediction:
             -unit.imag,
             -fringes.imag * pattern.offsets[0][:, None],
             -fringes.imag * pattern.offsets[1],
-            np.ones_like(cloud),
+            *np.broadcast_to(pattern.polynomials[:, None], (6, *cloud.shape)),
         ]
-        images = number * cloud + fringes.real + values[:, OFFSET, None, None]
+        images = number * cloud + fringes.real + np.tensordot(values[:, BACKGROUND], pattern.polynomials, 1)
         by_blur = (phasor * lean).real - fringes.real * pattern.fading
         return cls(images, np.stack(tangents, axis=1), fringes, modulation, cosines, by_blur)

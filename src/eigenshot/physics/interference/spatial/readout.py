@@ -29,7 +29,7 @@ from eigenshot.physics.interference.spatial.surfaces import Cosines
 from eigenshot.progress import announce
 
 MOST_SHOTS_TO_LEARN, FEWEST_SHOTS_TO_LEARN = 128, 32  # their pattern adds under 1% and 3% to a shot's error
-PIXELS_TO_LEARN = 2_000_000  # of all those shots, so that a large cloud takes seconds
+PIXELS_TO_LEARN = 1_000_000  # of all those shots, so that a large cloud takes seconds
 VISIBLE = 0.03  # of a cloud's peak, down to which its wavefront is given
 MOST_MISFIT = 0.1  # radians that the model may leave unexplained: a twentieth of that goes into the phase
 UNLUCKY = 3.3  # times its mean, which the χ² of eight probes exceeds once in 1,000 shots

@@ -12,7 +12,6 @@ from eigenshot.physics.interference.ports import FAINTEST
 from eigenshot.physics.interference.spatial.pattern import (
     CONTRAST_ORDER,
     ENVELOPE_ORDER,
-    REACH,
     WAVEFRONT_ORDER,
     FringePattern,
 )
@@ -23,6 +22,8 @@ SHOTS_TO_SEARCH = 24
 MOST_CLOUDS = 8
 OUTLINE = 0.3  # of a cloud's peak: Gaussians that are four widths apart don't touch at this height
 OUTLINE_WIDTH = 0.8  # the rms size of the area within that outline, in widths: 0.78 for a Gaussian
+CORE = 0.7  # of a cloud's peak: the area above it, against the outline's, tells how sharp the edge is
+NEAREST_REACH, REACH = 2.3, 3.4  # widths that are fitted: all of a flat cloud, and 99.9% of a Gaussian
 FEWEST_RADIANS = 2.4  # of fringe over one width: two fringes across a condensate's diameter
 FEWEST_STEADY_RADIANS = 4  # if they stay put, since two ports side by side look like up to 3.8
 FAINTEST_FRINGES = 0.02  # in contrast: imaging leaves as much on any cloud
@@ -30,16 +31,17 @@ CLEAR_FRINGES = 3  # times the noise in one shot, so that its phase is known to 
 LIKENESS = 0.7  # between the fringes' size and the cloud. A wave over the whole frame has 0.3
 STANDING = 0.85  # |mean of exp(2iθ)|: a mode of the cloud's shape has 1, and random phases have near 0
 CANDIDATES = 3  # peaks of the spectrum that are tried, since the imaging may leave stronger ones
-RADIANS_A_PIXEL, PIXELS_A_WIDTH = 1.1, 3.5  # that binning leaves: it loses 5% of the contrast
+RADIANS_A_PIXEL, PIXELS_A_REACH = 1.1, 12  # that binning leaves: it loses 5% of the contrast
 
 
 @dataclass(frozen=True)
 class Outline:
-    """A cloud's area in the frame, its centre, and the covariance that gives its widths."""
+    """A cloud's area in the frame, its centre, the covariance that gives its widths, and how far it may extend."""
 
     area: Array
     centre: Array
     shape: Array
+    reach: Array
 
     @property
     def widths(self) -> Array:
@@ -47,7 +49,7 @@ class Outline:
 
     @property
     def box(self) -> tuple[slice, ...]:
-        low, high = (self.centre + side * REACH * self.widths for side in (-1, 1))
+        low, high = (self.centre + side * self.reach for side in (-1, 1))
         return tuple(map(slice, low.clip(0).astype(int), np.minimum(high + 1, self.area.shape).astype(int)))
 
     def radians(self, wavevector: Array) -> float:
@@ -63,10 +65,15 @@ def find_fringes(mean: Array, few: Array, *, steady: bool) -> tuple[list[FringeP
         steady: Look for fringes that stay in the mean image too.
     """
     envelope = _without_ridges(mean) if steady else mean
+    found = _patterns(envelope, few, moving=False) if envelope is not mean else ([], [])
+    return found if found[0] else _patterns(mean, few, moving=True)
+
+
+def _patterns(envelope: Array, few: Array, *, moving: bool) -> tuple[list[FringePattern], list[Array]]:
     outlines = _outlines(envelope)
     waves: list[tuple[Array, Array] | None] = []
     for outline in outlines:
-        waves.append(_wave_on(outline, envelope[outline.box], few[:, *outline.box], moving=envelope is mean))
+        waves.append(_wave_on(outline, envelope[outline.box], few[:, *outline.box], moving=moving))
         if len(waves) == 2 and not any(waves):  # the strongest cloud may be parasitic, but not the next too
             break
     if not any(waves):
@@ -79,6 +86,10 @@ def find_fringes(mean: Array, few: Array, *, steady: bool) -> tuple[list[FringeP
         if wave
     ]
     return found, [outline.centre for outline, wave in zip(outlines, waves, strict=True) if not wave]
+
+
+def mean_wavevector(wave: Array) -> Array:
+    return np.asarray(np.angle([np.vdot(wave[:-1], wave[1:]), np.vdot(wave[:, :-1], wave[:, 1:])]))
 
 
 def _wavevectors(shape: tuple[int, ...]) -> Array:
@@ -109,7 +120,15 @@ def _outlines(envelope: Array, most: int = MOST_CLOUDS) -> list[Outline]:
         if np.all(left[area] > 0):  # else it is the wing of a cloud that was found before
             pixels = np.argwhere(area)
             shape = (np.cov(pixels.T, bias=True) + np.eye(2) / 12) / OUTLINE_WIDTH**2
-            outlines.append(Outline(area, pixels.mean(axis=0), shape))
+            outer, inner = (
+                ndimage.binary_fill_holes(part[*map(slice, pixels.min(axis=0), pixels.max(axis=0) + 1)]).sum()
+                for part in (area, area & (left > CORE * left.max()))
+            )
+            softness = (1 - np.sqrt(inner / outer)) / (
+                1 - np.sqrt(np.log(CORE) / np.log(OUTLINE))
+            )  # 1 for a Gaussian
+            reach = np.clip(REACH * (1 + softness) / 2, NEAREST_REACH, REACH) * np.sqrt(np.diag(shape))
+            outlines.append(Outline(area, pixels.mean(axis=0), shape, reach))
         left[area] = 0
     return outlines
 
@@ -149,7 +168,7 @@ def _wave_on(outline: Outline, envelope: Array, images: Array, *, moving: bool) 
         spectrum = np.zeros(cloud.shape, complex)
         spectrum[band] = mixes[:, -1].conj() @ inside / np.sqrt(len(images))
         wave = fft.ifft2(spectrum, norm="ortho")
-        carrier = np.angle([np.vdot(wave[:-1], wave[1:]), np.vdot(wave[:, :-1], wave[:, 1:])])
+        carrier = mean_wavevector(wave)
         # The atoms' own noise lies on the cloud too, but in all directions alike.
         noise = np.median(on_the_cloud[abs(lengths / np.linalg.norm(peak) - 1.1) < 0.3])
         chance = (1 + np.sqrt(band.sum() / len(images))) ** 2
@@ -167,13 +186,14 @@ def _wave_on(outline: Outline, envelope: Array, images: Array, *, moving: bool) 
 def _first_pattern(
     outline: Outline, cell: Array, envelope: Array, carrier: Array, wave: Array
 ) -> FringePattern:
-    step = max(1, int(min(RADIANS_A_PIXEL / abs(carrier).max(), outline.widths.min() / PIXELS_A_WIDTH)))
+    step = max(1, int(min(RADIANS_A_PIXEL / abs(carrier).max(), outline.reach.min() / PIXELS_A_REACH)))
     pattern = FringePattern(
         corner=np.array([span.start for span in outline.box]),
         step=step,
         cell=binned(cell[outline.box], step) > 0.5,
         centre=outline.centre,
         widths=outline.widths,
+        reach=outline.reach,
         carrier=carrier,
         envelope=np.empty(0),
         wavefront=np.empty(0),

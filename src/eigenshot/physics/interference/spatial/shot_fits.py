@@ -7,8 +7,8 @@ from scipy import fft
 
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.spatial.pattern import (
+    BACKGROUND,
     NUMBER,
-    OFFSET,
     PHASOR,
     SHIFT,
     STRETCH,
@@ -18,11 +18,11 @@ from eigenshot.physics.interference.spatial.pattern import (
     Prediction,
 )
 
-STEPS = 4  # of Gauss and Newton, from a start within a quarter of a width and of a radian
+STEPS = 3  # of Gauss and Newton, from a start within a quarter of a width and of a radian
 TILT_STEP = 0.4  # radians a width, between the tilts that are tried
 MOST_TILTS = 32  # to either side
 PROBES = 8
-OF_THE_CLOUD = np.r_[NUMBER, SHIFT, STRETCH, OFFSET]
+OF_THE_CLOUD = np.r_[NUMBER, SHIFT, STRETCH, BACKGROUND]
 
 
 @dataclass(frozen=True)
@@ -116,16 +116,18 @@ def fit_shots(pattern: FringePattern, images: Array, weight: Array) -> Array:
     own = information[:, VALUES:, VALUES:] - crossed @ covariance @ crossed.mT + 1e-9 * np.eye(PROBES)
     unexplained = pull[:, VALUES:, None] - crossed @ covariance @ pull[:, :VALUES, None]
     scores = np.linalg.solve(np.linalg.cholesky(own), unexplained)[..., 0]
-    slopes = pattern.step**2 * np.tensordot(model.tangents, pattern.cell, 2) * (np.arange(VALUES) != OFFSET)
+    slopes = (
+        pattern.step**2
+        * np.tensordot(model.tangents, pattern.cell, 2)
+        * (np.arange(VALUES) < BACKGROUND.start)
+    )
     misfit = np.sum(weight * left**2, axis=(1, 2)) / pattern.cell.sum()
     return np.column_stack([values, covariance.reshape(len(values), -1), scores, slopes, misfit])
 
 
 def _probes(pattern: FringePattern, model: Prediction) -> Array:
     """The next changes of the fringes that the model leaves out. They meet the same noise as the phase does."""
-    u, v = np.meshgrid(
-        *(along / width for along, width in zip(pattern.offsets, pattern.widths, strict=True)), indexing="ij"
-    )
-    bends = np.stack([u * u, u * v, v * v])
     fringes = model.fringes[:, None]
-    return np.concatenate([fringes.imag * bends, fringes.real * np.concatenate([[u, v], bends])], axis=1)
+    return np.concatenate(
+        [fringes.imag * pattern.polynomials[3:], fringes.real * pattern.polynomials[1:]], axis=1
+    )
