@@ -45,3 +45,14 @@ def test_phase_and_calibrate_from_frames_and_a_table(command, tmp_path):
         == pytest.approx(1.55, abs=0.015)
     )
     assert command("calibrate", tmp_path)[0] == 2
+
+
+def test_a_locked_run_is_read_with_a_scan_as_its_basis(command, tmp_path):
+    held = np.random.default_rng(0).normal(np.pi / 2, 0.1, 8)
+    for name, run in {"scan": es.simulate(40, halo=0), "lock": es.simulate(8, phase=held, halo=0)}.items():
+        (tmp_path / name).mkdir()
+        write_shots(tmp_path / name, run.frames())
+    assert command("phase", tmp_path / "scan", "-o", tmp_path / "fringe")[0] == 0
+    assert command("phase", tmp_path / "lock", "--basis", tmp_path / "fringe", "-o", tmp_path / "out")[0] == 0
+    assert command("phase", "--recipe", tmp_path / "out" / "recipe.toml", "-o", tmp_path / "again")[0] == 0
+    assert rms(pd.read_csv(tmp_path / "again" / "shots.csv")["phase"] - held) < 0.02

@@ -55,6 +55,12 @@ def reduce_shots(raw: RawShots, options: Options, saved: Reduction | None) -> Re
     start = _from_options(raw, options)
     keep, exclude = named(raw.names, options["keep"], "keep"), named(raw.names, options["exclude"], "exclude")
 
+    if saved and saved.library and "probe" not in raw.roles:
+        raise EigenshotError(
+            "the saved result was made from raw frames, and these are finished images: "
+            "give raw frames, or load these with es.load first"
+        )
+
     announce("Screening the shots")
     if (sound := sound_pixels(_exposures(raw), Exposures(raw.sample(FEW).frames))) is not None:
         raw, start = raw.with_frames(lambda stack: np.where(sound, stack, 0)), replace(start, lit=sound)

@@ -90,7 +90,7 @@ def phase(
         "fit": fit,
     }
     earlier = None if basis is None else saved_result(basis, Phase, "phase")
-    if earlier and not isinstance(shots, Shots):
+    if earlier and not isinstance(shots, Shots | np.ndarray):
         shots, table = loaded_like(earlier.run, shots, {"table": table, **resources}), None
     shots = shots_for("phase", shots, table, settings, **resources)
     values, name = (None, "scan") if scan is None else scan_values(shots, scan)

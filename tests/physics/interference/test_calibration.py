@@ -42,3 +42,27 @@ def test_two_peaks_are_doubted():
     times = np.repeat(np.linspace(0, 10, 9), 8)
     assert es.calibrate(es.simulate(72, visibility=0.9 * np.sin(times * np.pi / 5) ** 2).images, times).doubts
     assert not es.calibrate(*scanned(120.13)).doubts
+
+
+def test_the_visibility_has_an_error_and_the_page_shows_the_ports():
+    result = es.calibrate(*scanned(120.13))
+    assert (
+        abs(result.visibility - 0.9) < 3 * result.visibility_error < 0.15
+        and "Mean image" in result.panel_names()
+    )
+
+
+def test_a_rabi_oscillation_is_no_contrast_peak():
+    times = np.linspace(0, 10, 40)
+    result = es.calibrate(
+        es.simulate(40, phase=times, visibility=0.9 * np.exp(-((times - 5) ** 2) / 18)).images, times
+    )
+    assert "follows scan itself" in result.doubts[-1] and "highest" not in result._repr_html_()
+
+
+def test_a_contrast_that_stays_level_has_no_best_time():
+    assert not es.calibrate(es.simulate(60).images, np.repeat(np.arange(6), 10)).trusted
+
+
+def test_real_shots_with_one_a_time_claim_no_peak(real_data):
+    assert not es.calibrate(es.load(real_data / "raman-cropped.npz"), "pulse_delay").trusted

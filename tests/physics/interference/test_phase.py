@@ -86,12 +86,92 @@ def test_noise_free_images():
     assert rms(es.phase(run.clean).fraction - run.truth["fraction"]) < 0.005
 
 
-def test_a_phase_that_stays_mid_fringe_is_doubted_until_the_visibility_is_given():
+def test_a_phase_that_stays_mid_fringe_is_doubted_until_the_fringe_is_given():
     truth = np.random.default_rng(0).normal(np.pi / 2, 0.2, 150)
     images = es.simulate(150, phase=truth).images
     assert not es.phase(images).trusted
-    result = es.phase(images, visibility=0.9)
+    assumed = es.phase(images, visibility=0.9)
+    assert "taken as 0.5" in assumed.doubts[0] and rms(assumed.phase - truth) < 0.04
+    result = es.phase(images, visibility=0.9, middle=0.5)
     assert result.trusted and rms(result.phase - truth) < 0.04
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_short_run_near_mid_fringe_is_not_trusted(seed):
+    phase = np.random.default_rng(seed).normal(np.pi / 2, 0.3, 10 + 2 * seed)
+    result = es.phase(es.simulate(len(phase), phase=phase, seed=seed).images)
+    assert result.detected and not result.trusted
+
+
+def test_a_given_visibility_leaves_the_middle_to_the_data():
+    truth = np.random.default_rng(0).uniform(0, np.pi, 120)
+    result = es.phase(
+        es.simulate(120, phase=truth, visibility=0.5, middle=0.43, halo=0).images, visibility=0.5
+    )
+    assert result.trusted and result.middle == pytest.approx(0.43, abs=0.004)
+    assert abs(np.mean(result.phase - truth)) < 0.02
+
+
+def test_a_contrast_that_drops_halfway_is_doubted():
+    result = es.phase(es.simulate(200, visibility=np.repeat([0.9, 0.7], 100)).images)
+    assert any("halves" in doubt or "both ends" in doubt for doubt in result.doubts)
+    scan = np.tile(np.linspace(0, 12, 40), 2)
+    result = es.phase(es.simulate(80, phase=scan, visibility=np.repeat([0.9, 0.7], 40)).images, scan=scan)
+    assert "halves" in result.doubts[0]
+
+
+@pytest.mark.parametrize("path", ["falling", "sloshing", "hopping"])
+def test_one_cloud_in_different_places_is_no_interferometer(path):
+    steps = np.random.default_rng(0).permutation(np.linspace(0, 1, 40))
+    rows = {
+        "falling": 150 * steps**2 - 75,
+        "sloshing": 30 * np.cos(2 * np.pi * steps),
+        "hopping": 50 * steps.round(),
+    }
+    run = es.simulate(
+        40, shape=(192, 64), ports=[(0, 0)], radii=(11, 11), shift=np.outer(rows[path], [1, 0]), halo=0
+    )
+    assert not es.phase(es.load(run.frames())).detected
+
+
+def test_under_dephasing_the_fraction_is_still_counted():
+    run = es.simulate(dephasing=2)
+    result = es.phase(run.images)
+    waves = np.column_stack([np.ones(100), np.cos(result.phase), np.sin(result.phase)])
+    left = result.fraction - waves @ np.linalg.lstsq(waves, result.fraction)[0]
+    assert left.std() > 0.2 * rms(result.fraction_error)
+
+
+def test_an_arc_of_the_readouts_own_making_is_no_circle():
+    from eigenshot.physics.interference.circle import fit_circle
+
+    rng = np.random.default_rng(0)
+    x = np.cos(rng.uniform(0, 2 * np.pi, 100))
+    assert (
+        fit_circle(np.column_stack([x, 0.3 * x**4]) + rng.normal(0, 0.01, (100, 2)), np.ones(100), 0.01)
+        is None
+    )
+
+
+def test_a_parasitic_port_is_named_and_left_out():
+    run = es.simulate(80, ports=[(0, -50), (0, 0)], parasite=(0, 55, 0.3), halo=0, number_noise=0.15)
+    result = es.phase(run.images, reference=0)
+    assert result.trusted and rms(result.fraction - run.truth["fraction"]) < 0.01
+    assert result.parasitic_centres == pytest.approx(np.array([[31.5, 150.5]]), abs=2)
+    assert "interfere, and are left out" in result._repr_html_()
+
+
+def test_a_fit_that_describes_the_images_but_disagrees_is_a_doubt():
+    from dataclasses import replace
+
+    from eigenshot.physics.interference.interferometer import with_peaks
+
+    result = es.phase(es.simulate(40, halo=0).images, fit="thomas-fermi")
+    assert result.trusted
+    assert (
+        "other fractions"
+        in with_peaks(replace(result, fraction=0.8 * result.fraction + 0.1), result.peaks).doubts[0]
+    )
 
 
 @pytest.mark.parametrize("period", [None, 3.0])
@@ -100,7 +180,7 @@ def test_the_fringe_of_a_shuffled_scan(period):
     images = es.simulate(45, phase=2 * np.pi * scan / 3 + 0.5).images
     fringe = es.phase(images, scan="current", period=period, table={"Current": scan}).fringe
     assert fringe.significant and abs(fringe.period - 3) <= 4 * fringe.period_error < 0.01
-    assert abs(fringe.phase - 0.5) < 4 * fringe.phase_error < 0.1
+    assert fringe.origin == 13.5 and abs(fringe.phase - (0.5 - np.pi)) < 4 * fringe.phase_error < 0.1
     assert (fringe.amplitude, fringe.offset) == pytest.approx((0.45, 0.5), abs=0.01)
 
 
@@ -128,6 +208,7 @@ def test_saves_and_opens_with_its_fits(tmp_path):
         (12, {"scan": np.ones(12)}, "only one value"),
         (12, {"scan": np.arange(5)}, "for 12 shots"),
         (12, {"scan": "tof"}, "unknown parameter"),
+        (12, {"middle": 0.4}, "goes with a visibility"),
         (12, {"reference": 7}, "from 0 to 2"),
         (12, {"ports": [{"columns": [0, 50]}, {"columns": [40, 90]}]}, "overlap"),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 from eigenshot.arrays import Array
 
 LEAST_RADIUS = 4.0  # of the short axis, in units of the noise
-ONE_BRANCH = 0.3  # median distance from a parabola, in rms spreads: a circle has 1
+ONE_BRANCH = 0.3  # median distance from a polynomial, in rms spreads: a circle has 1
 WIDEST_GAP = 2.1  # radians without a shot
 
 
@@ -38,18 +38,26 @@ def fit_circle(coordinates: Array, number: Array, scatter: float) -> Circle | No
     points = points @ np.linalg.svd(points * weight[:, None], full_matrices=False)[2].T
     usable = np.flatnonzero(np.sqrt(2) * points.std(axis=0) > LEAST_RADIUS * scatter)[:4]
     for plane in ([first, second] for second in usable for first in usable[:2] if first < second):
-        if (phase := _angles(points[:, plane], weight)) is not None:
+        if (
+            _two_branches(points[:, plane], points[:, 0])
+            and (phase := _angles(points[:, plane], weight)) is not None
+        ):
             return _refined(points[:, plane], phase, weight, scatter)
     return None
+
+
+def _two_branches(plane: Array, leading: Array) -> bool:
+    """The read-out's own errors bend a line into arcs and loops, but along those one value tells the others."""
+    plane, degree = plane / plane.std(axis=0), min(4, len(plane) // 6)
+    powers = (np.vander(values / values.std(), degree + 1) for values in (leading, *plane.T))
+    misses = (plane - terms @ np.linalg.lstsq(terms, plane)[0] for terms in powers)
+    return all(np.median(abs(miss), axis=0).max() > ONE_BRANCH for miss in misses)
 
 
 def _angles(points: Array, weight: Array) -> Array | None:
     """The angles about a conic through the points, if it is an ellipse that they ring closely."""
     plane = points / points.std(axis=0)
     x, y = plane.T
-    # An arc that is bent by the read-out's own errors fits an ellipse too, but has only one branch.
-    if any(np.median(abs(b - np.polyval(np.polyfit(a, b, 2), a))) < ONE_BRANCH for a, b in ((x, y), (y, x))):
-        return None
     design = np.column_stack([x * x, x * y, y * y, x, y]) * weight[:, None]
     xx, xy, yy, *linear = np.linalg.lstsq(design, weight)[0]
     form = np.array([[xx, xy / 2], [xy / 2, yy]])

@@ -196,7 +196,7 @@ def _with_noise(result: Phase, errors: Array, detection: float, projection: floa
     else:
         angle = np.full(len(steep), np.angle(np.nansum(np.exp(1j * result.phase))))
         series = wrapped(result.phase - angle)
-        held = steep.any() and np.std(series[steep]) < LOCKED
+        held = bool(steep.any() and np.std(series[steep]) < LOCKED)
     steep = np.isfinite(series) & (result.full_circle | (abs(np.sin(angle)) > SLOPE))
     budget = noise_budget(detection, projection, series[steep & held], errors[steep & held])
     return replace(

@@ -145,9 +145,9 @@ def _translates(
         places, weights, _, left = parts(values)
         # The cloud's own scale and centre could take any share of the weights' and the places'.
         anchors = np.r_[np.mean(places - centres, axis=0), np.sum(weights[0] - amounts[0])]
-        return np.r_[
-            (left * np.sqrt(2 / variances)).ravel().view(float), 1e3 * anchors, values[-motion:] / chance
-        ]
+        return np.concatenate(
+            [(left * np.sqrt(2 / variances)).ravel().view(float), 1e3 * anchors, values[-motion:] / chance]
+        )
 
     motion, chance = 2 * (len(seen) - 1), JITTER * size / np.sqrt(len(found.counts))
     values, left = np.r_[centres.ravel(), amounts.ravel(), np.zeros(motion)], np.zeros(strong.shape)
@@ -164,7 +164,7 @@ def _translates(
     slope = np.zeros(amounts.shape)
     slope[1] = weights[1] / (weights[1] @ weights[1])
     error = np.linalg.norm(
-        np.r_[np.zeros(centres.size), slope.ravel(), np.zeros(motion)] @ np.linalg.pinv(fit.jac)
+        np.r_[np.zeros(centres.size), slope.ravel(), np.zeros(motion)] @ np.linalg.pinv(np.asarray(fit.jac))
     ) * np.sqrt(scale)
 
     # The exchange is blind to some frequencies. The cloud's extent fills them in.

@@ -136,7 +136,8 @@ def _travels(stack: Blocks, readout: Readout, mean: Array) -> bool:
     even = filled & (counts[shots, second] > EVEN * counts[shots, first])
     rows, columns = np.linspace(centres[first], centres[second], 9).round().astype(int).transpose(2, 0, 1)
     lines = stack.subsample(step).gather()[shots, rows, columns]
-    humps = lines[2:-2].min(axis=0) > np.minimum(lines[0], lines[-1])
+    inner, ends = lines[2:-2], lines[[0, -1]]
+    humps = (inner.min(axis=0) > ends.min(axis=0)) | (inner.max(axis=0) > ends.max(axis=0))
     return bool(np.sum(even & ~humps) <= np.sum(even) / 4)
 
 

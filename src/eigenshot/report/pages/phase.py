@@ -168,7 +168,9 @@ def ports(result: Phase) -> Section:
     marks = [(row, column, str(port)) for port, (row, column) in enumerate(result.port_centres)]
     figures = [
         Picture(
-            "Mean image", result.mean, marks=marks + [(*place, "×") for place in result.parasitic_centres]
+            "Mean image",
+            result.mean,
+            marks=marks + [(row, column, "×") for row, column in result.parasitic_centres],
         )
     ]
     if result.phase_map is not None and result.wavefront is not None and result.wavefront_error is not None:

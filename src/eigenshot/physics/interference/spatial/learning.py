@@ -31,7 +31,8 @@ ORDERS = (ENVELOPE_ORDER, WAVEFRONT_ORDER, CONTRAST_ORDER, 1)  # the blur is a s
 RINGS = np.concatenate([rings(order) for order in ORDERS])
 SURFACE = np.repeat(range(len(ORDERS)), [len(rings(order)) for order in ORDERS])
 GROUPS = np.unique(SURFACE * ENVELOPE_ORDER + RINGS, return_inverse=True)[1]
-WAVEFRONT, CONTRAST = SURFACE == 1, SURFACE == 2
+SPANS = [slice(*np.searchsorted(SURFACE, [index, index + 1])) for index in range(len(ORDERS))]
+WAVEFRONT, CONTRAST = SPANS[1:3]
 USUAL_BLUR = 0.7  # pixels²: optics are chosen to resolve about a pixel
 ROUGH_STEPS, MOST_STEPS = 2, 16
 SETTLED = 0.05  # of their errors, that the shots' phasors still move by in a step
@@ -68,9 +69,7 @@ def learn(pattern: FringePattern, images: Array, weight: Array) -> tuple[FringeP
 
         coefficients = coefficients + change
         values, before = stepped(pattern, values, alone - following @ change), values
-        envelope, wavefront, local_contrast, blur = (
-            coefficients[index == SURFACE] for index in range(len(ORDERS))
-        )
+        envelope, wavefront, local_contrast, blur = (coefficients[span] for span in SPANS)
         pattern = replace(
             pattern, envelope=envelope, wavefront=wavefront, local_contrast=local_contrast, blur=blur.item()
         )
@@ -83,9 +82,9 @@ def learn(pattern: FringePattern, images: Array, weight: Array) -> tuple[FringeP
     following -= following.mean(axis=0)
     uncertainty = np.sqrt(np.mean(np.sum(following @ covariance * following, axis=2), axis=0))
     mean = pattern.cosines(CONTRAST_ORDER).overlaps(pattern.atoms[None, None])[0, 0]
-    contrast_error = float(np.sqrt(mean @ covariance[CONTRAST][:, CONTRAST] @ mean))
+    contrast_error = float(np.sqrt(mean @ covariance[CONTRAST, CONTRAST] @ mean))
     pattern = replace(pattern, excess=float(noise), uncertainty=uncertainty, contrast_error=contrast_error)
-    return pattern, covariance[WAVEFRONT][:, WAVEFRONT]
+    return pattern, covariance[WAVEFRONT, WAVEFRONT]
 
 
 def _equations(pattern: FringePattern, values: Array, images: Array, weight: Array) -> tuple[Array, ...]:
@@ -102,8 +101,8 @@ def _equations(pattern: FringePattern, values: Array, images: Array, weight: Arr
     for first, (cosines, slope) in enumerate(surfaces):
         for second, (others, other_slope) in enumerate(surfaces[: first + 1]):
             block = cosines.products(others, weight * slope * other_slope)
-            shared[np.ix_(first == SURFACE, second == SURFACE)] = block
-            shared[np.ix_(second == SURFACE, first == SURFACE)] = block.T
+            shared[SPANS[first], SPANS[second]] = block
+            shared[SPANS[second], SPANS[first]] = block.T
     both = np.concatenate([model.tangents, left[:, None]], axis=1)
     overlaps = np.dstack([cosines.overlaps(both * (weight * slope)[:, None]) for cosines, slope in surfaces])
     own, pull = normal_equations(model.tangents, left, weight)

@@ -45,7 +45,7 @@ class Outline:
 
     @property
     def widths(self) -> Array:
-        return np.sqrt(np.diag(self.shape))
+        return np.asarray(np.sqrt(np.diag(self.shape)))
 
     @property
     def box(self) -> tuple[slice, ...]:
@@ -78,7 +78,7 @@ def _patterns(envelope: Array, few: Array, *, moving: bool) -> tuple[list[Fringe
             break
     if not any(waves):
         return [], []
-    names = sum(index * outline.area for index, outline in enumerate(outlines, 1))
+    names = np.max([index * outline.area for index, outline in enumerate(outlines, 1)], axis=0)
     nearest = names[*ndimage.distance_transform_edt(names == 0, return_distances=False, return_indices=True)]
     found = [
         _first_pattern(outline, nearest == index, envelope, *wave)
@@ -170,7 +170,7 @@ def _wave_on(outline: Outline, envelope: Array, images: Array, *, moving: bool) 
         wave = fft.ifft2(spectrum, norm="ortho")
         carrier = mean_wavevector(wave)
         # The atoms' own noise lies on the cloud too, but in all directions alike.
-        noise = np.median(on_the_cloud[abs(lengths / np.linalg.norm(peak) - 1.1) < 0.3])
+        noise = np.quantile(on_the_cloud[abs(lengths / np.linalg.norm(peak) - 1.1) < 0.3], 0.25)
         chance = (1 + np.sqrt(band.sum() / len(images))) ** 2
         if (
             outline.radians(carrier) > FEWEST_RADIANS

@@ -34,7 +34,8 @@ class Cosines:
     def image(self, coefficients: Array) -> Array:
         """Sum the terms. Coefficients may have leading axes."""
         square = np.zeros((*coefficients.shape[:-1], self.order, self.order), coefficients.dtype)
-        square[..., *terms(self.order)] = coefficients
+        rows, columns = terms(self.order)
+        square[..., rows, columns] = coefficients
         return np.asarray(self.rows @ square @ self.columns.mT)
 
     def overlaps(self, images: Array) -> Array:

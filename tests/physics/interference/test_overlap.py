@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from helpers import rms
+
+import eigenshot as es
+
+
+@pytest.mark.parametrize(
+    ("steps", "widths", "halo"),
+    [((-0.5, 0.5), 3, 0), ((-0.5, 0.5), 4, 0.1), ((0, -1, 1), 3.2, 0), ((0, -1, 1), 4.5, 0.1)],
+)
+def test_ports_that_overlap_are_unmixed(steps, widths, halo):
+    ports = np.outer(steps, [0, widths * 16 / 5**0.5])
+    run = es.simulate(
+        100, ports=ports, radii=(14, 16), profile="gaussian", visibility=0.6, halo=halo, jitter=(0.5, 0.5)
+    )
+    result = es.phase(run.images, reference=tuple(run.port_centres[0]))
+    assert result.trusted and result.overlap > 0
+    assert abs(result.visibility - 0.6) < min(0.015, 4 * result.visibility_error)
+    assert rms(result.fraction - run.truth["fraction"]) < 0.008
+    assert np.sort(result.port_centres[:, 1]) == pytest.approx(np.sort(run.port_centres[:, 1]), abs=0.5)
+
+
+def test_boxes_that_touch_leave_room_for_the_halo():
+    boxes = [{"columns": span} for span in ([0, 68], [68, 124], [124, 192])]
+    assert es.phase(es.simulate(60).images, ports=boxes).visibility == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("amplitude", [1, 4, 7])
+def test_one_cloud_that_sloshes_is_not_two_that_overlap(amplitude):
+    shift = np.outer(amplitude * np.cos(np.arange(60)), [0, 1])
+    assert not es.phase(
+        es.simulate(60, ports=[(0, 0)], profile="gaussian", shift=shift, halo=0).images
+    ).detected
