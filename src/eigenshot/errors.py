@@ -19,5 +19,9 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> EigenshotError:
     )
 
 
+class FailedShot(EigenshotError):
+    """The control system says that this shot has no images worth reading."""
+
+
 class NotRunYet(EigenshotError):
     """A shot's file that the control system has prepared, and will fill when the shot runs."""

@@ -117,6 +117,7 @@ UNITS = Rule(
     "parameter = unit", lambda v: isinstance(v, Mapping) and all(isinstance(u, str) for u in v.values()), dict
 )
 SWITCH = Rule("true or false", lambda v: isinstance(v, bool), bool)
+NAMES = Rule("a name or a list of names", lambda v: isinstance(v, str | list | tuple), list)
 TEXT = Rule("text", lambda v: isinstance(v, str), str)
 RESOURCE = Rule("", lambda _: True, str)  # checked when it is taken
 DETUNING = Rule(
@@ -164,6 +165,10 @@ class ShotOptions(TypedDict, total=False):
 class ImagingOptions(ShotOptions, total=False):
     """The options of `Live`: those of the shots, and how their frames become densities and atom numbers."""
 
+    dataset: Annotated[
+        str | Sequence[str] | None,
+        Option(NAMES, "Which exposure, species or datasets of a file, if it has several."),
+    ]
     camera: Annotated[str | None, Option(TEXT, "Which camera of a labscript shot, if it has several.")]
     roi: Annotated[Box | None, Option(BOX, 'Crop the frames: "rows=[100,300], columns=[0,256]".')]
     binning: Annotated[int, Option(COUNT, "Average squares of this many pixels a side.", 1)]

@@ -19,7 +19,10 @@ def separate(
     method: Method = None,
     convolutive: Annotated[bool | None, typer.Option(help="For mixtures with delays and echoes.")] = None,
     drop: Annotated[
-        str | None, typer.Option(help="Also write the recording without these sources: 0,3.")
+        list[str] | None, typer.Option(help="Also write the recording without these sources: 0,3.")
+    ] = None,
+    channels: Annotated[
+        str | None, typer.Option(help="Those to separate, by name or index. By default all signals.")
     ] = None,
     recipe: Recipe = None,
 ) -> None:
@@ -27,7 +30,14 @@ def separate(
     from eigenshot.workflow.separate import separate_file
 
     given = {"n_components": n_components, "method": method, "convolutive": convolutive}
-    chosen = settings("separate", {"recipe": recipe}, source=file, drop=parsed("drop", drop, list), **given)
+    chosen = settings(
+        "separate",
+        {"recipe": recipe},
+        source=file,
+        drop=parsed("drop", ",".join(drop) if drop else None, list),
+        channels=parsed("channels", channels, list),
+        **given,
+    )
     if "source" not in chosen:
         raise EigenshotError("there is no FILE: give the recording to separate")
     suffix = Path(chosen["source"]).suffix

@@ -15,6 +15,7 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.compute.devices import is_foreign, on_host
+from eigenshot.compute.shared_files import mapped, open_hdf5
 
 Rows: TypeAlias = slice | Array  # an array of indices rises
 
@@ -38,15 +39,15 @@ class FileArray:
     def mapped(cls, array: np.memmap[Any, Any]) -> FileArray:
         """Wrap the bytes of the file behind a memory map."""
         order = "F" if np.isfortran(array) else "C"
-        opened = partial(np.memmap, array.filename, array.dtype, "r", array.offset, array.shape, order)
+        opened = partial(mapped, array.filename, array.dtype, array.offset, array.shape, order)
         return cls(array.shape, array.dtype, lambda rows, band: part_of(opened(), rows, band))
 
     @classmethod
-    def in_hdf5(cls, dataset: Any) -> FileArray:
+    def in_hdf5(cls, dataset: Any, path: Any) -> FileArray:
         return cls(
             dataset.shape,
             dataset.dtype,
-            partial(_from_hdf5, dataset.file.filename, dataset.name),
+            partial(_from_hdf5, path, dataset.name),
             dataset.chunks,
         )
 
@@ -62,6 +63,11 @@ class FileArray:
         one, chunks = slice(index, index + 1), self.chunks and (self.chunks[0], *self.chunks[2:])
         shape = len(self), *self.shape[2:]
         return FileArray(shape, self.dtype, lambda rows, band: self.read(rows, one)[:, 0, band], chunks)
+
+    def changed(self, change: Callable[[Array], Array]) -> FileArray:
+        """Apply `change` to each value as it is read."""
+        dtype = change(np.zeros(1, self.dtype)).dtype
+        return FileArray(self.shape, dtype, lambda rows, band: change(self.read(rows, band)), self.chunks)
 
     def __getitem__(self, index: int | Rows | tuple[Rows, slice]) -> Array:
         if isinstance(index, int):
@@ -142,23 +148,11 @@ def portable(array: Any) -> Any:
             return None
         else:
             array.file.flush()
-            stored = FileArray.in_hdf5(array)
+            stored = FileArray.in_hdf5(array, array.file.filename)
         # The file of that name may by now be another.
         if all(np.array_equal(stored[end], array[end], equal_nan=True) for end in (0, len(array) - 1)):
             return stored
     return None
-
-
-def open_hdf5(path: Any) -> Any:
-    """Open an HDF5 file without a lock, which would make the experiment's next write to it fail."""
-    import h5py
-
-    try:
-        return h5py.File(path, "r", locking=False)
-    except OSError as error:
-        if "locking flag" not in str(error):
-            raise
-    return h5py.File(path, "r")  # this process has it open with a lock already, and HDF5 wants the two alike
 
 
 def _from_hdf5(path: str, name: str, rows: Rows, band: slice) -> Array:

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from eigenshot.errors import EigenshotError
+from eigenshot.reading.formats.contents import MOST_FRAMES
 from eigenshot.reading.layout.grouping import Shot
 from eigenshot.reading.layout.listing import Listing, is_shot_file, listing_of, stamp
-from eigenshot.reading.layout.names import MOST_FRAMES, claimed_role
+from eigenshot.reading.layout.names import claimed_role
 from eigenshot.reading.layout.plan import Plan
 from eigenshot.reading.stacks import Stacks, read_stacks
 

@@ -23,9 +23,9 @@ from eigenshot.reading.layout.grouping import SAMPLED_SHOTS
 from eigenshot.reading.layout.listing import Listing, list_files
 from eigenshot.reading.layout.plan import Plan, make_plan
 from eigenshot.reading.raw_shots import RawShots
-from eigenshot.reading.tables.join import join
+from eigenshot.reading.tables.join import joined_table
 from eigenshot.reading.tables.selection import matching
-from eigenshot.reading.tables.text_files import read_table
+from eigenshot.reading.tables.text_files import read_tables
 
 Source: TypeAlias = str | PathLike[str] | Sequence[str | PathLike[str]] | Mapping[str, ArrayLike] | ArrayLike
 
@@ -36,7 +36,12 @@ def plan_of(source: Any, options: Options) -> Plan:
 
 def plan_listing(listing: Listing, options: Options) -> Plan:
     return make_plan(
-        listing, options["frames"] or {}, _reader(options["reader"]), options["camera"], _resources(options)
+        listing,
+        options["frames"] or {},
+        _reader(options["reader"]),
+        options["camera"],
+        _datasets(options["dataset"]),
+        _resources(options),
     )
 
 
@@ -68,7 +73,7 @@ def from_arrays(source: Any, options: Options) -> RawShots:
         len(arrays) == 1
         and options["table"] is not None
         and getattr(arrays["atoms"], "ndim", 0) == 2
-        and len(read_table(options["table"])) > 1
+        and len(read_tables(options["table"])[0]) > 1
     ):
         arrays["atoms"] = np.asarray(arrays["atoms"])[
             :, None
@@ -98,9 +103,9 @@ def with_table(raw: RawShots, options: Options) -> tuple[RawShots, list[str]]:
     """Join the table to the shots, say how, and keep those that `where` selects."""
     notes, joined = [], pd.DataFrame()
     if options["table"] is not None:
-        joined, note = join(table := read_table(options["table"]), list(raw.names), named=raw.named)
+        joined, note = joined_table(options["table"], list(raw.names), named=raw.named)
         raw, notes = (
-            replace(raw.with_parameters(joined), units={**raw.units, **table.attrs.get("units", {})}),
+            replace(raw.with_parameters(joined), units={**raw.units, **joined.attrs.get("units", {})}),
             [note],
         )
     if options["where"]:  # parameters that are in the files take a pass to read
@@ -112,6 +117,10 @@ def with_table(raw: RawShots, options: Options) -> tuple[RawShots, list[str]]:
 def are_files(source: object) -> bool:
     paths = source if isinstance(source, list | tuple) and source else [source]
     return all(isinstance(path, str | PathLike) for path in paths)
+
+
+def _datasets(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(map(str, given or []))
 
 
 def _reader(reader: Any) -> Callable[[Path], ArrayLike] | None:

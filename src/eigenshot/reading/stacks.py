@@ -65,7 +65,7 @@ def read_stacks(plan: Plan, region: tuple[slice, slice] = WHOLE_FRAME, rows: Row
                 unread[role, address.path, address.image].append(row)
             else:
                 frames[role][row] = found[role][region]
-        return "", _logged(files[lead_of(shot).path], lead_of(shot), paged=names[row].endswith("]"))
+        return "", _logged(files[lead_of(shot).path], lead_of(shot), *plan.places[chosen[row]])
 
     found, logged = zip(*each(read_shot, range(len(chosen))), strict=True)
     problems = np.array(found, object)
@@ -119,14 +119,17 @@ def _readable_parts(stack: FileArray, pages: Array) -> list[tuple[Array | slice,
     return [(chunks == chunk, attempt(pages[chunks == chunk])) for chunk in np.unique(chunks)]
 
 
-def _logged(contents: Contents, lead: Address, *, paged: bool) -> dict[str, object]:
-    """The file's parameters. Of those with a value for each page, this shot's."""
-    pages = len(contents.images[lead.image]) if paged and lead.page is not None else 0
-    return {
-        name: value[lead.page] if isinstance(value, np.ndarray) else value
-        for name, value in contents.parameters.items()
-        if not isinstance(value, np.ndarray) or len(value) == pages > 0
-    }
+def _logged(contents: Contents, lead: Address, place: int, shots: int) -> dict[str, object]:
+    """The file's parameters. Of those with a value for each of its shots or pages, this shot's."""
+    pages, logged = 0 if lead.page is None else len(contents.images[lead.image]), {}
+    for name, value in contents.parameters.items():
+        if not isinstance(value, np.ndarray):
+            logged[name] = value
+        elif shots > 1 and len(value) == pages:
+            logged[name] = value[lead.page]
+        elif shots > 1 and (len(value) == shots or (len(value) > shots and name in contents.planned)):
+            logged[name] = value[place]
+    return logged
 
 
 def mismatch(

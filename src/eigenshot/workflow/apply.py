@@ -22,7 +22,7 @@ from eigenshot.workflow.saving.recipe import IN_MEMORY, recorded
 Saved = TypeVar("Saved")
 
 # The optics and masks come with the reduction.
-KEPT = ("frames", "camera", "reader", "roi", "binning", "regions", "units")
+KEPT = ("frames", "camera", "dataset", "reader", "roi", "binning", "regions", "units")
 
 
 def saved_result(result: Saved | str | PathLike[str], kind: type[Saved], verb: str) -> Saved:

@@ -13,8 +13,7 @@ from eigenshot.reading.formats import format_of
 from eigenshot.reading.layout.grouping import Address
 from eigenshot.reading.source import Source, plan_of
 from eigenshot.reading.stacks import Stacks, read_stacks
-from eigenshot.reading.tables.join import join
-from eigenshot.reading.tables.text_files import read_table
+from eigenshot.reading.tables.join import joined_table
 from eigenshot.report.page import counted
 from eigenshot.workflow.load import options_in, with_recipe
 from eigenshot.workflow.saving.folder import staged
@@ -126,7 +125,7 @@ def inspect(
     sample = read_stacks(plan, rows=picked)
     notes, parameters = list(plan.notes), {str(name): column for name, column in sample.parameters.items()}
     if chosen["table"] is not None:
-        table, note = join(read_table(chosen["table"]), list(plan.names))
+        table, note = joined_table(chosen["table"], list(plan.names))
         notes.append(note)
         parameters |= {str(name): column for name, column in table.items()}
     first = next(

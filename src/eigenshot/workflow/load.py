@@ -31,7 +31,7 @@ def load(
         source: A folder, a glob, a file, a list of files, an array of finished images, or a mapping
             of arrays with the keys "atoms", "probe" and "dark". The recipe's source by default.
         recipe: A TOML file of options. Those given in the call win.
-        **options: `frames`, `camera`, `reader`, `table`, `roi`, `binning`; `where`, `exclude`, `keep`; `defringe`,
+        **options: `frames`, `camera`, `dataset`, `reader`, `table`, `roi`, `binning`; `where`, `exclude`, `keep`; `defringe`,
             `atom_mask`, `regions`, `saturation_counts`, `alpha`, `detuning` (MHz); `species`, `pixel_size` (µm),
             `magnification`, `wavelength` (nm), `linewidth` (MHz); `memory`, `scheduler`, `device`.
             docs/loading.md describes each.

@@ -17,6 +17,8 @@ from eigenshot.separation.decomposition import Decomposition
 from eigenshot.workflow.ica import ica
 from eigenshot.workflow.saving.recipe import recorded
 
+HEADROOM = 0.9  # of a sound's full scale, to which sources that would clip are turned down
+
 
 def separate_file(
     folder: Path,
@@ -26,10 +28,11 @@ def separate_file(
     method: str = "auto",
     convolutive: bool = False,
     drop: Sequence[int] = (),
+    channels: Sequence[int | str] = (),
 ) -> SeparatedRecording:
     """Write the sources, the mixing matrix and, with `drop`, the cleaned recording into `folder`."""
     path = Path(source).expanduser()
-    recording = read_recording(path)
+    recording = read_recording(path, channels)
     announce("Separating the sources")
     data = recording.data
     found = iva(data, n_components) if convolutive else ica(data, n_components, method=method)
@@ -39,6 +42,7 @@ def separate_file(
         "method": method,
         "convolutive": convolutive,
         "drop": drop,
+        "channels": channels or None,
     }
     result = SeparatedRecording(
         separation=found,
@@ -54,17 +58,24 @@ def separate_file(
 
     announce("Writing the sources")
     names = [f"source_{index}" for index in range(count)]
-    recording.write(folder / f"sources{path.suffix}", result.sources, names)
-    dropped = sorted(set(drop))
+    sources, dropped = result.sources, sorted(set(drop))
+    if isinstance(
+        found, Decomposition
+    ):  # the sources take the channels' means, so that they add up to the recording
+        sources = sources + found.mean @ np.linalg.pinv(found.components)
+    scales = np.ones(count)
+    if recording.full_scale:
+        scales = np.minimum(1, HEADROOM * recording.full_scale / abs(sources).max(axis=0))
+    recording.write_sources(folder / f"sources{path.suffix}", sources * scales, names)
     if isinstance(found, Decomposition):
         mixing = pd.DataFrame(
-            found.components.T, index=pd.Index(recording.names, name="channel"), columns=names
+            found.components.T / scales, index=pd.Index(recording.names, name="channel"), columns=names
         )
         write_table(mixing.reset_index(), folder / "mixing.csv")
         unwanted = found.weights[:, dropped] @ found.components[dropped]
     else:
-        np.save(folder / "mixing.npy", found.mixing)
+        np.save(folder / "mixing.npy", found.mixing / scales)
         unwanted = found.reconstruct(data, dropped)
     if dropped:  # subtracted, so that whatever the sources don't describe is kept
-        recording.write(folder / f"cleaned{path.suffix}", data - unwanted, None)
+        recording.write_cleaned(folder / f"cleaned{path.suffix}", data - unwanted)
     return result

@@ -148,6 +148,7 @@ def test_an_absurd_size_is_refused_from_the_header(tmp_path, name):
         ("helium-png", (13, 256, 320)),
         ("formats/andor-fits", (1, 512, 512)),
         ("formats/png-named-bmp", (1, 964, 1292)),
+        ("formats/dense-cloud", (1, 482, 646)),
         ("formats/uint32-tiff", (2, 476, 476)),
         ("formats/319bec_avg.txt", (1, 231, 224)),
         ("formats/sif/test.sif", (1, 256, 256)),
@@ -170,9 +171,8 @@ def test_real_spe_igor_and_artiq(real_data):
         "probe": {"rows": [512, 1024]},
         "dark": {"file": "PIXIS_10Apr2017_10003.ibw"},
     }
-    with pytest.raises(es.EigenshotError, match=r"atoms=\{rows=\[0,512\]"):
-        es.load(real_data / "raman-ibw")
-    shots = es.load(real_data / "raman-ibw", frames=strips)
+    shots = es.load(real_data / "raman-ibw")
+    np.testing.assert_array_equal(shots.images, es.load(real_data / "raman-ibw", frames=strips).images)
     assert list(shots.table["pulseDelay"]) == [0.0005, 0.0031, 0.0013] and shots.mask.mean() < 0.8
     with pytest.raises(es.EigenshotError, match="holds no image"):
         es.load(real_data / "formats" / "artiq")

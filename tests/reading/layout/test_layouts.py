@@ -181,13 +181,85 @@ def test_one_dark_for_the_run_among_plots_and_thumbnails(tmp_path, frames, name)
     assert_loads_as(tmp_path, frames | {"dark": dark})
 
 
-def test_strips_are_not_taken_for_finished_images(tmp_path, frames):
+@pytest.mark.parametrize("order", [("atoms", "probe", "dark"), ("dark", "probe", "atoms")])
+def test_strips_need_no_option(tmp_path, frames, order):
     for shot in range(12):
-        tifffile.imwrite(tmp_path / f"{shot}.tif", np.hstack([stack[shot] for stack in frames.values()]))
-    with pytest.raises(
-        es.EigenshotError, match=r"atoms=\{columns=\[0,72\]\}, probe=\{columns=\[72,144\]\}, dark="
-    ):
-        es.load(tmp_path)
+        tifffile.imwrite(tmp_path / f"{shot}.tif", np.hstack([frames[role][shot] for role in order]))
+    assert_loads_as(tmp_path, frames)
+    assert es.load(tmp_path, frames={"atoms": 0}).images.shape == (12, 48, 216)
+
+
+def test_words_of_roles_that_are_run_together(tmp_path, frames):
+    dark = frames.pop("dark")
+    frames |= {"atoms_dark": dark, "probe_dark": dark[::-1]}
+    roles = dict(zip(frames, ("atoms", "noatoms", "atomsbg", "noatomsbg"), strict=True))
+    assert_loads_as(write_shots(tmp_path, frames, "{shot}{role}.tif", roles), frames)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda shot, role: f"{role[0].upper()}/{role}_{shot}.tif",
+        lambda shot, role: f"{['Bright', 'Dark'][shot // 6]}/{role}_{shot % 6}.tif",
+        lambda shot, role: f"{ {'atoms': 'Dark', 'probe': 'Light', 'dark': 'Off'}[role] }/{shot}.tif",
+        lambda shot, role: f"{28 + shot if shot < 4 else shot - 3:02}-{1 + (shot > 3):02}-2026_{role}.tif",
+        lambda shot, role: f"{28 + shot if shot < 4 else shot - 3}{['Jan', 'Feb'][shot > 3]}2026_{role}.tif",
+        lambda shot, role: f"{(shot + 5) % 12 + 1};05;00 {'AP'[shot > 5]}M {role}.tif",
+        lambda shot, role: f"{role}_{shot}.img",
+    ],
+)
+def test_folders_dates_and_suffixes_of_every_kind(tmp_path, frames, name):
+    for role, stack in frames.items():
+        for shot, frame in enumerate(stack):
+            (path := tmp_path / name(shot, role)).parent.mkdir(exist_ok=True)
+            tifffile.imwrite(path, frame)
+    assert_loads_as(tmp_path, frames)
+
+
+def test_a_cloud_that_darkens_half_of_the_frame(tmp_path):
+    run = es.simulate(1, shape=(48, 64), ports=[(4, 12)], radii=(34, 36), peak=6, halo=0)
+    write_shots(tmp_path, frames := run.frames(), "{serial}.tif")
+    assert_loads_as(tmp_path, frames)
+
+
+def test_shots_without_atoms_do_not_decide_the_roles(tmp_path, frames):
+    frames = {
+        "probe": frames["probe"],
+        "atoms": np.concatenate([frames["probe"][:4:-1], frames["atoms"][7:]]),
+    }
+    shots = es.load(write_shots(tmp_path, frames, "{serial}.tif"))
+    assert len(shots) == 12 and "atoms = frame 1, probe = frame 0" in shots.notes[0]
+
+
+def test_fluorescence_on_a_large_offset(tmp_path, cloud):
+    noise = np.random.default_rng(0).normal(2000, 1, (2, *cloud.clean.shape))
+    frames = {"atoms": (noise[0] + 200 * cloud.clean).astype("u2"), "dark": noise[1].astype("u2")}
+    assert_loads_as(write_shots(tmp_path, frames, roles={"atoms": "image", "dark": "background"}), frames)
+
+
+def test_raw_frames_that_were_scaled_to_one_stay_raw(tmp_path, frames):
+    np.save(
+        tmp_path / "run.npy", np.stack(list(frames.values()), axis=1).reshape(36, 48, 72) / np.float32(65535)
+    )
+    np.testing.assert_allclose(
+        es.load(tmp_path).table["summed_density"], es.load(frames).table["summed_density"], rtol=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "unit"),
+    [
+        ("img_pulse_time={}.npy", "pulse_time", None),
+        ("0{}ms.npy", "time", "ms"),
+        ("TOF{}/od.npy", "TOF", None),
+    ],
+)
+def test_whole_names_and_units_of_parameters(tmp_path, cloud, name, parameter, unit):
+    for value, image in zip((4, 5, 7), cloud.images, strict=False):
+        (path := tmp_path / name.format(value)).parent.mkdir(exist_ok=True)
+        np.save(path, image)
+    shots = es.load(tmp_path)
+    assert list(shots.table[parameter]) == [4, 5, 7] and shots.run.units.get(parameter) == unit
 
 
 def test_parameters_in_file_names(tmp_path, cloud):

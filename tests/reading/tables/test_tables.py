@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigenshot import EigenshotError
-from eigenshot.reading.tables.join import join
-from eigenshot.reading.tables.text_files import read_table
+from eigenshot.reading.tables.join import join, joined_table
+from eigenshot.reading.tables.text_files import read_tables
 
 CLEAN = pd.DataFrame({"run": [7, 8, 9], "tof": [1.5, np.nan, -20.25], "état": ["a b", "c", "é"]})
 
@@ -23,7 +23,7 @@ CLEAN = pd.DataFrame({"run": [7, 8, 9], "tof": [1.5, np.nan, -20.25], "état": [
 )
 def test_tables_as_people_save_them(tmp_path, text):
     (tmp_path / "log.csv").write_bytes(text.encode())
-    pd.testing.assert_frame_equal(read_table(tmp_path / "log.csv"), CLEAN, check_dtype=False)
+    pd.testing.assert_frame_equal(read_tables(tmp_path / "log.csv")[0], CLEAN, check_dtype=False)
 
 
 @pytest.mark.parametrize(
@@ -34,13 +34,13 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"a,b\n1,2\n3,4\n5,6,7\n", "more cells"),
         (b"a,a\n1,2\n", "two columns"),
         (b"a,b\n01/02/2024,2\n", "day or the month"),
-        ("é,b\n1,2\n".encode("cp1252"), "UTF-8"),
+        (bytes(range(256)), "UTF-8"),
     ],
 )
 def test_ambiguous_tables_are_refused(tmp_path, content, message):
     (tmp_path / "log.csv").write_bytes(content)
     with pytest.raises(EigenshotError, match=message):
-        read_table(tmp_path / "log.csv")
+        read_tables(tmp_path / "log.csv")[0]
 
 
 @given(st.lists(st.integers(0, 9999), min_size=3, max_size=12, unique=True), st.randoms(), st.integers(0, 2))
@@ -70,7 +70,7 @@ def test_excel_and_json(tmp_path):
     CLEAN.to_json(tmp_path / "records.json", orient="records")
     CLEAN.set_index("run").to_json(tmp_path / "keyed.json", orient="index")
     for path in tmp_path.iterdir():
-        pd.testing.assert_frame_equal(read_table(path), CLEAN, check_dtype=False)
+        pd.testing.assert_frame_equal(read_tables(path)[0], CLEAN, check_dtype=False)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_excel_and_json(tmp_path):
 def test_spellings_of_dates(tmp_path, spelling):
     times = pd.to_datetime(["2026-03-02 23:50", "2026-03-14 00:10"])
     pd.DataFrame({"when": times.strftime(spelling), "x": 1}).to_csv(tmp_path / "a.csv", index=False)
-    assert list(read_table(tmp_path / "a.csv")["when"]) == list(times)
+    assert list(read_tables(tmp_path / "a.csv")[0]["when"]) == list(times)
 
 
 @pytest.mark.parametrize(
@@ -97,4 +97,32 @@ def test_a_table_of_other_shots_is_refused(keys):
 )
 def test_units_and_error_cells_leave_numbers_as_numbers(tmp_path, text):
     (tmp_path / "a.csv").write_text(text)
-    np.testing.assert_array_equal(read_table(tmp_path / "a.csv")["x"], [1, np.nan, 3])
+    np.testing.assert_array_equal(read_tables(tmp_path / "a.csv")[0]["x"], [1, np.nan, 3])
+
+
+GERMAN = "Messung;Strom;Haltezeit µs\r\n13;0,75;1.000\r\n12;2,25;800\r\n11;1,5;500\r\n"
+LOG = pd.DataFrame({"run": [11, 12, 13], "Haltezeit µs": [500, 800, 1000]})
+
+
+def two_sheets(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"setting": ["a", "b", "c"], "value": [1, 2, 3]}).to_excel(
+            book, sheet_name="About", index=False
+        )
+        LOG.to_excel(book, sheet_name="Log", index=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.csv", lambda path: path.write_bytes(GERMAN.encode("cp1252"))),
+        ("a.txt", lambda path: path.write_bytes(GERMAN.replace(";", "\t").encode("utf-16"))),
+        ("a.json", LOG.to_json),
+        ("a.json", lambda path: LOG.to_json(path, orient="split")),
+        ("a.xlsx", two_sheets),
+    ],
+)
+def test_logs_as_excel_and_pandas_save_them(tmp_path, name, write):
+    write(tmp_path / name)
+    table, note = joined_table(tmp_path / name, ["img_11.tif", "img_12.tif", "img_13.tif"])
+    assert list(table["Haltezeit µs"]) == [500, 800, 1000] and "by its column" in note

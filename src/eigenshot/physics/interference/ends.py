@@ -11,6 +11,8 @@ from eigenshot.physics.interference.fringe import Fringe, fewest_values, fit_fri
 # Log-likelihood ratios for a swing of half the room there is. In simulations under 1% of the runs that stay
 # near mid-fringe reach them, and 9 in 10 of those with 30 shots all round the circle.
 OVER_A_BELL, OVER_AN_EVEN_SPREAD = 7, 1
+SOFT_ENDS = (0, 0.04, 0.1)  # of the swing, that a varying contrast or background may blur the ends by
+SOFTNESS_COST = 1  # in log-likelihood, for one more value fitted (Akaike)
 UNEVEN = 0.15  # of the fringe's middle from a half: part of a fringe can look like a whole one, but not there
 STEADY_PHASE = 0.3  # radians rms about a scan's fringe: they lower its amplitude by 4%, which can be undone
 CHANGE = 0.05  # of the swing, from one half of the run to the other: it costs 0.05 rad at mid-fringe
@@ -26,12 +28,13 @@ CHANGED = "the fringe's ends differ between the halves of the run: read each by 
 
 @dataclass(frozen=True)
 class Ends:
-    """The fraction runs over `middle` ± `swing`, each known to `error`."""
+    """The fraction runs over `middle` ± `swing`, each known to `error`. The ends `scatter` from shot to shot."""
 
     middle: float
     swing: float
     error: float = 0.0
     doubt: str = ""
+    scatter: float = 0.0
 
     def exclude(self, fraction: Array, errors: Array) -> Array:
         """True where a fraction lies beyond the ends by more than noise and a little more contrast."""
@@ -65,19 +68,25 @@ def ends_of_a_scan(fringe: Fringe, scan: Array, values: Array, errors: Array) ->
 
 def ends_of_a_spread(values: Array, errors: Array, *, even: bool) -> Ends:
     """From the arcsine law of a phase all round the circle. Unless `even`, the port may hold any part of the atoms."""
-    middle, swing, error = fit_arcsine(values, errors)
-    over_bell, over_even = evidence_of_ends(values, errors, middle, swing)
-    # Ends further out are as likely as there is room for them between 0 and 1.
-    room = np.log(max(2 - 4 * swing, 1e-3))
-    seen = (
-        over_bell > OVER_A_BELL + room
-        and over_even > OVER_AN_EVEN_SPREAD + room
-        and not (even and abs(middle - 0.5) > UNEVEN)
-        and follows_arcsine(values, errors, middle, swing)
-    )
-    if not seen:
-        return Ends(middle, swing, error, UNSEEN)
-    return Ends(middle, swing, error, CHANGED * _a_half_falls_short(values, errors, middle, swing))
+    first = None
+    for scatter in np.std(values) * np.sqrt(2) * np.array(SOFT_ENDS):
+        blurred = np.hypot(errors, scatter)
+        middle, swing, error = fit_arcsine(values, blurred)
+        over_bell, over_even = evidence_of_ends(values, blurred, middle, swing)
+        # Ends further out are as likely as there is room for them between 0 and 1.
+        room = np.log(max(2 - 4 * swing, 1e-3)) + (SOFTNESS_COST if scatter else 0)
+        if (
+            over_bell > OVER_A_BELL + room
+            and over_even > OVER_AN_EVEN_SPREAD + room
+            and not (even and abs(middle - 0.5) > UNEVEN)
+            and follows_arcsine(values, blurred, middle, swing)
+        ):
+            return Ends(
+                middle, swing, error, CHANGED * _a_half_falls_short(values, errors, middle, swing), scatter
+            )
+        first = first or Ends(middle, swing, error, UNSEEN)
+    assert first
+    return first
 
 
 def ends_of_a_visibility(visibility: float, values: Array, errors: Array, fringe: Fringe | None) -> Ends:

@@ -153,7 +153,7 @@ def _folded(
     split = np.sqrt((result.fraction * (1 - result.fraction)).clip(0) / atoms)
     errors = np.hypot(result.fraction_error, np.nan_to_num(split))
     ends = _ends(result, errors, visibility, middle)
-    blur = np.hypot(errors, ends.error)
+    blur = np.sqrt(errors**2 + ends.error**2 + ends.scatter**2)
     outside = ends.exclude(result.fraction, blur)
     phase, phase_error = np.where(
         outside, np.nan, folded_phase(result.fraction, blur, ends.middle, ends.swing)

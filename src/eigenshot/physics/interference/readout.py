@@ -9,7 +9,7 @@ from eigenshot.arrays import Array
 from eigenshot.compute.blocks import Blocks
 from eigenshot.physics.clouds.view import View, cloud_size
 from eigenshot.physics.interference.background import find_background
-from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics
+from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics, widest_gap
 from eigenshot.physics.interference.overlap import Overlap, unmixed
 from eigenshot.physics.interference.populations import Populations, count_atoms, filled_shots
 from eigenshot.physics.interference.ports import find_centres, grow_regions, lobe_regions, trim_regions
@@ -88,7 +88,7 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
             if filled.sum() > 8
             else None
         )
-        fringe = None
+        circle, fringe = circle if circle and _drives_the_ports(circle, found, filled) else None, None
         if circle:
             number = found.number[filled] / found.number[filled].mean()
             design = np.hstack(
@@ -122,6 +122,21 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
         return None
     readout = replace(readout, populations=found, mean_background=background, overlap=overlap)
     return _without_parasites(readout) if drawn is None else readout
+
+
+def _drives_the_ports(circle: Circle, found: Populations, filled: Array) -> bool:
+    """A cloud's motion bends the images into an arc too, but then the shares swing without it, or it is far from closed."""
+    shares = found.counts[filled] / found.number[filled, None]
+    noise = np.trace(found.covariance) * np.mean(found.number[filled] ** -2)
+    waves = harmonics(circle.phase)
+    left, whole = (
+        np.var(shares - waves @ np.linalg.lstsq(waves, shares)[0], axis=0).sum(),
+        shares.var(axis=0).sum(),
+    )
+    closed = widest_gap(circle.phase) < 2 * np.pi * np.log(1000 * len(shares)) / len(
+        shares
+    )  # as in 999 runs of 1,000
+    return bool(left < whole / 2 or (closed and left < 10 * noise))
 
 
 def _travels(stack: Blocks, readout: Readout, mean: Array) -> bool:

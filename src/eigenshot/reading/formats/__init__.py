@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from eigenshot.errors import EigenshotError, NotRunYet
+from eigenshot.compute.shared_files import open_shared
+from eigenshot.errors import EigenshotError
 from eigenshot.reading.formats.contents import Contents
 
 
@@ -21,11 +23,13 @@ FORMATS = {
     "TIFF": Format("tiff", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")),
     "PNG": Format("picture", (".png",), (b"\x89PNG",)),
     "BMP": Format("picture", (".bmp",), (b"BM",)),
-    "PGM": Format("picture", (".pgm",), (b"P5\n", b"P5 ", b"P5\r", b"P2\n", b"P2 ", b"P2\r")),
+    "PGM": Format(
+        "netpbm", (".pgm", ".ppm", ".pnm"), tuple(b"P%c%c" % pair for pair in product(b"2356", b" \t\r\n"))
+    ),
     "FITS": Format("fits", (".fits", ".fit", ".fts"), (b"SIMPLE  =",)),
     "NumPy": Format("npy", (".npy", ".npz"), (b"\x93NUMPY", b"PK\3\4")),
     "MATLAB": Format("matlab", (".mat",), (b"MATLAB ",)),
-    "HDF5": Format("hdf5", (".h5", ".hdf5", ".hdf"), (b"\x89HDF",)),
+    "HDF5": Format("hdf5", (".h5", ".hdf5", ".hdf", ".nc"), (b"\x89HDF",)),
     "Zarr": Format("zarr_store", (".zarr",), ()),
     "Andor SIF": Format("sif", (".sif",), (b"Andor Technology", b"Oriel Instruments")),
     "Igor": Format("igor", (".ibw",), (b"\0\5", b"\5\0")),
@@ -44,7 +48,7 @@ def is_zarr(folder: Path) -> bool:
 def format_of(path: Path) -> str:
     if path.is_dir():
         return "Zarr"
-    with path.open("rb") as file:
+    with open_shared(path) as file:
         start = file.read(4100)
     if not start:
         raise EigenshotError("it is empty")
@@ -69,6 +73,6 @@ def read_file(
             raise EigenshotError("it holds no image")
     except Exception as error:  # libraries answer a damaged file with every kind of exception
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
-        kind = NotRunYet if isinstance(error, NotRunYet) else EigenshotError
+        kind = type(error) if isinstance(error, EigenshotError) else EigenshotError
         raise kind(f"{path.name} can't be read: {cause}") from error
     return contents

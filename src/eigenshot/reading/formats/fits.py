@@ -1,28 +1,53 @@
 """FITS, through Astropy."""
 
 import re
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.io.fits.verify import VerifyWarning
 
 from eigenshot.arrays import Array
 from eigenshot.compute.file_arrays import FileArray, Rows
-from eigenshot.reading.formats.contents import Contents, check_shape, is_large_stack
+from eigenshot.compute.shared_files import open_shared
+from eigenshot.reading.formats.contents import Contents, check_shape, is_large_stack, position
 
-STRUCTURE = re.compile(r"SIMPLE|BITPIX|NAXIS\d*|EXTEND|BZERO|BSCALE|COMMENT|HISTORY|CHECKSUM|DATASUM|")
+STRUCTURE = re.compile(
+    r"SIMPLE|BITPIX|NAXIS\d*|EXTEND|XTENSION|PCOUNT|GCOUNT|EXTNAME|BZERO|BSCALE|COMMENT|HISTORY|CHECKSUM|DATASUM|"
+)
 
 
 def read(path: Path) -> Contents:
     # Unsigned counts are stored with an offset, which a memory map can't undo.
-    with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
+    with (
+        warnings.catch_warnings(action="ignore", category=VerifyWarning),
+        open_shared(path) as stream,
+        fits.open(stream, memmap=False) as file,
+    ):
         units = [unit for unit in file if unit.is_image and unit.shape]
-        header = [(key, value) for key, value in file[0].header.items() if not STRUCTURE.fullmatch(key)]
+        cards = [
+            card for unit in reversed([file[0], *units]) for card in unit.header.cards
+        ]  # so that the first wins
+        header = [(card.keyword, _value(card)) for card in cards if not STRUCTURE.fullmatch(card.keyword)]
         named = len({unit.name for unit in units} - {""}) == len(units)
-        names = [unit.name if named else f"frame {index}" for index, unit in enumerate(units)]
+        names = [unit.name if named else position(index) for index, unit in enumerate(units)]
         images = [_image(unit, path, file.index(unit)) for unit in units]
         return Contents.of([*header, *zip(names, images, strict=True)])
+
+
+def _value(card: Any) -> object:
+    """Programs write cards that the standard forbids, such as a number with a decimal comma."""
+    card.verify("silentfix+ignore")
+    with suppress(ValueError):
+        return (
+            float(card.value.replace(",", "."))
+            if isinstance(card.value, str) and "," in card.value
+            else card.value
+        )
+    return card.value
 
 
 def _image(unit: Any, path: Path, index: int) -> Any:
@@ -32,7 +57,7 @@ def _image(unit: Any, path: Path, index: int) -> Any:
     length = unit.shape[0]
 
     def read_frames(rows: Rows, band: slice) -> Array:
-        with path.open("rb") as stream, fits.open(stream, memmap=False) as file:
+        with open_shared(path) as stream, fits.open(stream, memmap=False) as file:
             return np.array([file[index].section[row][band] for row in np.arange(length)[rows].tolist()])
 
     return FileArray(

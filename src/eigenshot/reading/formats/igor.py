@@ -8,13 +8,14 @@ from threading import Lock
 import numpy as np
 from igor2 import binarywave
 
+from eigenshot.compute.shared_files import open_shared
 from eigenshot.reading.formats.contents import Contents
 
 _lock = Lock()  # igor2 keeps the byte order of the file in hand in a structure that all calls share
 
 
 def read(path: Path) -> Contents:
-    with path.open("rb") as file, _lock:
+    with open_shared(path) as file, _lock:
         wave = binarywave.load(file)["wave"]
     note = dict(
         re.findall(r"^(\w[^=\t\n]*)=(.*)$", wave["note"].decode("latin-1").replace("\r", "\n"), re.MULTILINE)

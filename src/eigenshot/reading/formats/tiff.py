@@ -1,5 +1,7 @@
 """TIFF, through tifffile: Pillow silently wraps 32-bit counts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +9,14 @@ import tifffile
 
 from eigenshot.arrays import Array
 from eigenshot.compute.file_arrays import FileArray, Rows
+from eigenshot.compute.shared_files import mapped, open_shared
 from eigenshot.errors import EigenshotError
 from eigenshot.reading.formats.contents import Contents, check_shape, grey, is_large_stack
 
 
 def read(path: Path) -> Contents:
     # A stack that was written by appending holds several series. Smaller ones are previews.
-    with tifffile.TiffFile(path) as tiff:
+    with _opened(path) as tiff:
         # Working out the series costs a third of the time, and a lone page needs none unless more frames follow it.
         page = tiff.pages.first
         simple = (
@@ -28,6 +31,16 @@ def read(path: Path) -> Contents:
     shape = max((stack.shape[1:] for stack in stacks), key=np.prod)
     stacks = [stack for stack in stacks if stack.shape[1:] == shape]
     return Contents.of([("", stacks[0] if len(stacks) == 1 else np.concatenate(stacks))])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    """OME and Micro-Manager describe a whole run in each of its files, so those descriptions are passed over."""
+    with (
+        open_shared(path) as stream,
+        tifffile.TiffFile(stream, is_ome=False, is_mmstack=False, is_ndtiff=False) as tiff,
+    ):
+        yield tiff
 
 
 def _check_whole(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> None:
@@ -47,10 +60,10 @@ def _stored(tiff: tifffile.TiffFile, path: Path) -> FileArray | None:
     if not is_large_stack(shape, page.dtype):
         return None
     if len(series) == 1 and (offset := series[0].dataoffset) is not None:
-        return FileArray.mapped(np.memmap(path, page.dtype.newbyteorder(tiff.byteorder), "r", offset, shape))
+        return FileArray.mapped(mapped(path, page.dtype.newbyteorder(tiff.byteorder), offset, shape))
 
     def read_pages(rows: Rows, band: slice) -> Array:
-        with tifffile.TiffFile(path) as file:
+        with _opened(path) as file:
             pages = [file.pages.get(number) for number in np.arange(shape[0])[rows].tolist()]
             return np.array([page.asarray(maxworkers=1)[band] for page in pages])
 

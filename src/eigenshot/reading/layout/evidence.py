@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
@@ -13,11 +14,13 @@ from eigenshot.compute.robust import robust_std
 from eigenshot.reading.counts import unwrapped
 
 CLEAR_SHADOW = 4.0  # in standard deviations of the background
+WITH_ATOMS = 0.25  # of the shots: a scan may have no atoms in most
+BLANK = 0.3  # of a cloud's rms glow, which a background's own pattern stays below
 
 
-def too_low_for_counts(frames: Iterable[Array]) -> bool:
-    """Whether the values are too low for any camera, and so are optical densities."""
-    return all(np.nanmax(frame, initial=0) < 20 for frame in frames)
+def look_like_densities(frames: Iterable[Array]) -> bool:
+    """Whether the values are too low for any camera, and scatter about 0. Counts that were scaled to 1 don't."""
+    return all(np.nanmax(frame, initial=0) < 20 and np.mean(frame[::3, ::3] > 0) < 0.98 for frame in frames)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Evidence:
     def level(self, label: str) -> float:
         return float(np.median(self.thumbnails[label].mean(axis=(1, 2))))
 
-    @property
+    @cached_property
     def dark(self) -> list[str]:
         """Frames that are much dimmer than the lit ones or, on a high pedestal, lack the beam's pattern."""
         ranked = sorted(self.thumbnails, key=self.level, reverse=True)
@@ -50,13 +53,26 @@ class Evidence:
         return [
             label
             for label in self.thumbnails
-            if self.level(label) < 0.5 * level
+            if (self.level(label) < 0.5 * level and self._peak(label) < 0.5 * self._peak(lit))
             or (
                 len(ranked) > 2
                 and self._pattern(label) < 0.4 * pattern
                 and self.level(label) < level - pattern / 4
             )
         ]
+
+    def _peak(self, label: str) -> float:
+        """The light that is left beside a cloud, however large."""
+        return float(np.median(np.quantile(self.thumbnails[label], 0.99, axis=(1, 2))))
+
+    def glows(self, image: str, background: str) -> bool:
+        """Whether the first frame has a bright cloud where the second is blank. A shadow would mark the second."""
+        first, second = (self.thumbnails[label].mean(axis=0) for label in (image, background))
+        excess = first - second
+        return bool(
+            self._lopsidedness(excess - np.median(excess)) > CLEAR_SHADOW
+            and second.std() < BLANK * excess.std()
+        )
 
     def _pattern(self, label: str) -> float:
         return float(np.median(self.thumbnails[label], axis=0).std())
@@ -66,12 +82,30 @@ class Evidence:
         image = self._absorption(atoms, probe).mean(axis=0)
         # Small clouds show better once the broad differences between two exposures are gone.
         fine = (image - ndimage.uniform_filter(image, 7)) * ndimage.minimum_filter(image != 0, 5)
-        return max(self._lopsidedness(image), self._lopsidedness(fine), key=abs)
+        shadow, eclipse = (
+            max(self._lopsidedness(image), self._lopsidedness(fine), key=abs),
+            self._eclipse(atoms, probe),
+        )
+        return shadow if shadow * eclipse >= eclipse**2 else eclipse
+
+    def _eclipse(self, atoms: str, probe: str) -> float:
+        """The same for a cloud that halves the light over much of the beam, and so passes for a weaker exposure."""
+        first, second = (frames.mean(axis=0) for frames in self._lit(atoms, probe))
+        brighter = np.maximum(first, second)
+        beam = brighter > max(np.quantile(brighter, 0.99) / 4, 0)
+        losses = (second - first)[beam] / brighter[beam]
+        free, deep = abs(losses) < 0.25, abs(losses) > 0.5
+        if min(free.sum(), deep.sum()) <= 0.1 * beam.sum() or abs(np.sign(losses[deep]).mean()) < 0.95:
+            return 0.0
+        return float(np.median(losses[deep]) / max(robust_std(losses[free]), 0.01))
+
+    def _lit(self, *labels: str) -> list[Array]:
+        pedestal = min((self.thumbnails[label] for label in self.dark), key=np.mean, default=0)
+        return [self.thumbnails[label] - pedestal for label in labels]
 
     def _absorption(self, atoms: str, probe: str) -> Array:
         """What is missing from the first frame once the second is scaled to it, in units of shot noise."""
-        pedestal = min((self.thumbnails[label] for label in self.dark), key=np.mean, default=0)
-        first, second = (self.thumbnails[label] - pedestal for label in (atoms, probe))
+        first, second = self._lit(atoms, probe)
         light = (first + second).mean(axis=0)
         bright = light >= np.quantile(light, 0.99) / 4
         if not (light[bright] > 0).all():
@@ -125,4 +159,4 @@ class Evidence:
         dips = image[deepest] < np.quantile(
             image, 0.98
         )  # a glowing cloud that dimmed is still the brightest spot
-        return bool(dips and np.mean(shadows > CLEAR_SHADOW) >= 0.5 and shadows.min() > -CLEAR_SHADOW)
+        return bool(dips and np.mean(shadows > CLEAR_SHADOW) >= WITH_ATOMS and shadows.min() > -CLEAR_SHADOW)

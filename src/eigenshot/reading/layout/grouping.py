@@ -15,11 +15,13 @@ from eigenshot.arrays import Array
 from eigenshot.compute.file_arrays import FileArray
 from eigenshot.compute.threads import each
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.formats.contents import Contents
+from eigenshot.reading.formats.contents import MOST_FRAMES, Contents, position
 from eigenshot.reading.layout import names
-from eigenshot.reading.layout.evidence import Evidence, too_low_for_counts
-from eigenshot.reading.layout.listing import Listing, natural
-from eigenshot.reading.layout.names import MOST_FRAMES, Bundle, position
+from eigenshot.reading.layout.datasets import holds_shots
+from eigenshot.reading.layout.evidence import Evidence, look_like_densities
+from eigenshot.reading.layout.listing import Listing
+from eigenshot.reading.layout.names import Bundle
+from eigenshot.reading.layout.order import natural
 
 WHOLE_FRAME = slice(None), slice(None)
 SAMPLED_SHOTS = 8  # that guesses are checked against
@@ -75,7 +77,8 @@ def sample(shots: Sequence[Shot], read: Read) -> list[dict[str, Array]]:
     found, problem = [], f"no shot has all of the frames {', '.join(labels)}: add the missing files"
     stride = max(1, len(whole) // SAMPLED_SHOTS)
     # Uneven steps, since even ones can make a wrong period look right.
-    first = [i * stride + i % stride for i in range(min(SAMPLED_SHOTS, len(whole)))]
+    count = min(SAMPLED_SHOTS, len(whole))
+    first = [i * len(whole) // count + i % stride for i in range(count)]
     each(
         partial(_preload, read), list({address.path for index in first for address in whole[index].values()})
     )
@@ -113,8 +116,8 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
         least_period: Frames a shot that the user's positions call for, or 0 to guess.
     """
     paths = {listing.name(path): Address(path) for path in listing.files}
-    inner = _structure(listing.files, read)
-    if len(inner.images) > MOST_FRAMES:  # a container of many shots, whose images are named like files
+    inner = structure(listing.files, read)
+    if holds_shots(inner):
         found = (
             (name, a.path, image)
             for name, a in paths.items()
@@ -129,20 +132,24 @@ def arrange(listing: Listing, read: Read, patterns: Mapping[str, str], least_per
         return _expanded(alone, paths, read, inner)
     if least_period != 1 and (bundles := names.by_words(list(paths))):
         shots = _expanded(bundles, paths, read, inner)
-        if sum(map(bool, map(names.claimed_role, labels_of(shots)))) > 1 or least_period or _raw(shots, read):
+        if (
+            sum(map(bool, map(names.claimed_role, labels_of(shots)))) > 1
+            or least_period
+            or raw_evidence(shots, read)
+        ):
             return shots
     if (image := inner.images[""]).ndim > 2:
         return _paged(listing.files, read, len(image), least_period)
     for bundles in names.by_digit(list(paths)):
         shots = _expanded(bundles, paths, read, inner)
-        if len(labels_of(shots)) >= least_period > 1 or (not least_period and _raw(shots, read)):
+        if len(labels_of(shots)) >= least_period > 1 or (not least_period and raw_evidence(shots, read)):
             return shots
     regular = names.without_strays(list(paths))
     row = dict(zip(names.serial_numbers(regular), map(paths.__getitem__, regular), strict=True))
     return _periodic(row, read, least_period, growing=listing.growing)
 
 
-def _structure(files: Sequence[Path], read: Read) -> Contents:
+def structure(files: Sequence[Path], read: Read) -> Contents:
     """The contents of a typical file: the commonest structure among the first readable ones."""
     each(partial(_preload, read), files[:5])
     found, problems = [], []
@@ -195,7 +202,7 @@ def _paged(files: Sequence[Path], read: Read, pages: int, least_period: int) -> 
     """Files of several pages: a shot each if they are few, else a row of frames."""
     if pages <= MOST_FRAMES:
         shots = [{position(page): Address(path, page=page) for page in range(pages)} for path in files]
-        if least_period > 1 or (not least_period and _raw(shots, read)):
+        if least_period > 1 or (not least_period and raw_evidence(shots, read)):
             return shots
     rows = (
         {page: Address(path, page=page) for page in range(_length(Address(path), read))} or {0: Address(path)}
@@ -222,7 +229,7 @@ def _periodic(
         return cut(max(1, least_period))
     plain = None
     for period in range(max(2, least_period), min(MOST_FRAMES, len(row)) + 1):
-        evidence = _raw(cut(period), read) if len(row) == period or len(row) >= 2 * period else None
+        evidence = raw_evidence(cut(period), read) if len(row) == period or len(row) >= 2 * period else None
         if evidence and evidence.dark:
             # If the row does not come out even, its first files may be missing: darks come last.
             early = [place for place in range(period - 1) if position(place) in evidence.dark]
@@ -235,17 +242,17 @@ def _periodic(
 
 def _densities(shots: Sequence[Shot], read: Read) -> bool:
     with suppress(EigenshotError):
-        return too_low_for_counts(fetch(shot, read)[0][""] for shot in shots)
+        return look_like_densities(fetch(shot, read)[0][""] for shot in shots)
     return False
 
 
-def _raw(shots: Sequence[Shot], read: Read) -> Evidence | None:
+def raw_evidence(shots: Sequence[Shot], read: Read) -> Evidence | None:
     """The evidence, if it shows that these groups are shots of raw frames."""
     try:
         frames = sample(shots, read)
     except EigenshotError:
         return None
-    if len(frames[0]) < 2 or too_low_for_counts(frames[0].values()):
+    if len(frames[0]) < 2 or look_like_densities(frames[0].values()):
         return None
     evidence = Evidence.of(frames)
     return evidence if evidence.look_like_shots() else None

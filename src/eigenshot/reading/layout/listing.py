@@ -11,11 +11,13 @@ from os import PathLike
 from pathlib import Path
 
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.formats import SUFFIXES, is_zarr
+from eigenshot.reading.formats import SUFFIXES, format_of, is_zarr
 from eigenshot.reading.formats.text import ROW
+from eigenshot.reading.layout.order import chronological, natural
+from eigenshot.reading.text import read_text
 
 PREVIEW = re.compile(r"thumb|preview|screenshot|contact.sheet", re.IGNORECASE)
-NUMBER = r"(?:(?<=[=_])-)?(?:(?<![\d.])\d+\.\d+(?!\.?\d)|\d{1,15})"  # a date such as 1.2.2024 is three
+TEXT_START = 20_000  # bytes, within which a matrix starts
 OWN_OUTPUT = {"result.h5", "shots.csv", "contact-sheet.png"}
 
 
@@ -28,11 +30,6 @@ class Listing:
 
     def name(self, path: Path) -> str:
         return path.as_posix()[len(self.root.as_posix()) :].lstrip("/")
-
-
-def natural(text: str) -> list[str | float]:
-    """A sort key that puts im_2 before im_10, V0.25 before V0.5, and det=-2 before det=-1."""
-    return [float(part) if i % 2 else part for i, part in enumerate(re.split(f"({NUMBER})", text.casefold()))]
 
 
 def list_files(
@@ -62,6 +59,9 @@ def _folder(root: Path, any_suffix: bool) -> Listing:
     if len(files) <= 1:  # at most a dark frame for the whole run
         own += [file for folder in folders for file in _entries(folder)[0]]
         files = listing_of(root, own, any_suffix).files
+    if not any_suffix and all(SUFFIXES[_kind(file)] == "text" for file in files):
+        unlisted = [file for file in own if _kind(file) not in SUFFIXES]
+        files = listing_of(root, filter(_has_signature, unlisted), any_suffix=True).files or files
     if not files:
         raise EigenshotError(
             f"{root} holds no image files: point at the folder with the shots, "
@@ -112,14 +112,23 @@ def stamp(path: Path) -> tuple[int, int] | None:
 
 
 def _holds_matrix(file: Path) -> bool:
-    with suppress(OSError), file.open(errors="replace") as text:
-        return bool(ROW.search(text.read(20_000)))
+    with suppress(EigenshotError):
+        return bool(ROW.search(read_text(file, TEXT_START)))
     return True  # reading it will say what is wrong
 
 
+def _has_signature(file: Path) -> bool:
+    with suppress(OSError, EigenshotError):
+        return format_of(file) != "text"
+    return False
+
+
 def _kind(file: Path) -> str:
-    return file.suffix.lower().replace(".tiff", ".tif")
+    """Some cameras count their files in the extension."""
+    return re.sub(r"^\.\d+$", ".0", file.suffix.lower().replace(".tiff", ".tif"))
 
 
 def _ordered(files: set[Path]) -> list[Path]:
-    return sorted(files, key=lambda file: (natural(str(file)), str(file)))
+    listed = sorted(files)
+    keys = map(natural, chronological(list(map(str, listed))))
+    return [file for _, file in sorted(zip(keys, listed, strict=True))]

@@ -4,16 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
+from operator import and_
 from pathlib import PurePosixPath
 from statistics import median
 from typing import TypeAlias
 
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.layout.listing import NUMBER, natural
-
-MOST_FRAMES = 6  # in one shot
+from eigenshot.reading.formats.contents import MOST_FRAMES, position
+from eigenshot.reading.layout.order import NUMBER, chronological, natural
 
 # "background" is the dark frame in most labs but the probe in some: only the counts can tell.
 ROLE_WORDS = {
@@ -25,6 +25,9 @@ ROLE_WORDS = {
     | {"shadow", "abs", "absorption"},
 }
 KNOWN_WORDS = set().union(*ROLE_WORDS.values())
+PARTS = re.compile(
+    "|".join(sorted(KNOWN_WORDS | {"img", "frame", "pic"}, key=lambda word: (-len(word), word)))
+)
 
 Bundle: TypeAlias = dict[str, str]  # the files of one shot, by the label of their place in it
 
@@ -33,7 +36,14 @@ def words(name: str) -> list[str]:
     """Lower-case words and numbers, with phrases such as without_atoms kept in one piece."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).casefold()
     joined = re.sub(r"(?<![a-z])(with|without|no)[\W_]+(?=atom|light|probe)", r"\1", spaced)
-    return re.findall(r"\d+|[^\W\d_]+", joined)
+    return [part for word in re.findall(r"\d+|[^\W\d_]+", joined) for part in _parts(word)]
+
+
+@cache
+def _parts(word: str) -> list[str]:
+    """The words of roles may be run together, as in noatomsbg."""
+    parts = PARTS.findall(word)
+    return parts if "".join(parts) == word else [word]
 
 
 def claimed_role(label: str) -> str | None:
@@ -45,37 +55,53 @@ def claimed_role(label: str) -> str | None:
 
 
 def by_words(names: Sequence[str]) -> list[Bundle] | None:
-    """Shots of files that differ in a word, such as Image_12 and Probe_12 or A/12 and R/12."""
-    stems = {name: str(PurePosixPath(name).with_suffix("")) for name in names}
-    split = {name: words(stem) for name, stem in stems.items()}
-    for telling in (KNOWN_WORDS.__contains__, str.isalpha):
-        common = Counter(filter(telling, split[names[0]]))
-        for parts in split.values():
-            common &= Counter(parts)
+    """Shots of files that differ in a word, such as Image_12 and Probe_12 or A/12 and R/12.
+
+    Words of roles in the files' own names count first: a folder may be called Dark for any reason.
+    """
+    stems = {
+        name: str(PurePosixPath(dated).with_suffix(""))
+        for name, dated in zip(names, chronological(names), strict=True)
+    }
+    whole = {name: words(stem) for name, stem in stems.items()}
+    own = (
+        {name: words(stem.rpartition("/")[2]) for name, stem in stems.items()}
+        if "/" in "".join(names)
+        else whole
+    )
+    for split, telling in (
+        (own, KNOWN_WORDS.__contains__),
+        (whole, KNOWN_WORDS.__contains__),
+        (whole, str.isalpha),
+    ):
+        common = reduce(and_, (Counter(filter(telling, parts)) for parts in split.values()))
         labels = {
-            name: "_".join((Counter(filter(telling, parts)) - common).elements())
+            name: "_".join((Counter(filter(telling, parts)) - common).elements()) or "plain"
             for name, parts in split.items()
         }
         if not 2 <= len(set(labels.values())) <= 2 * MOST_FRAMES:
             continue
+        # A word that all files of one label have, such as its folder's, does not tell their shots apart.
+        implied: dict[str, Counter[str]] = {}
+        for name, label in labels.items():
+            implied[label] = implied.get(label, Counter(whole[name])) & Counter(whole[name])
         keys = {
-            name: _key(stems[name], [w for w in parts if w.isalpha() and not telling(w)])
-            for name, parts in split.items()
+            name: _key(stems[name], Counter(whole[name]) - implied[label]) for name, label in labels.items()
         }
-        named = sum(claimed_role(label) is not None for label in set(labels.values())) >= 2
-        if bundles := _bundled(
-            {name: label or "plain" for name, label in labels.items()}, keys, in_turn=named
-        ):
+        named = sum(claimed_role(label) is not None for label in implied) >= 2
+        if bundles := _bundled(labels, keys, in_turn=named):
             return bundles
     return None
 
 
-def _key(text: str, kept: Sequence[str]) -> str:
-    """What the files of one shot share: these words, and all numbers with their signs and decimals."""
-    parts = re.findall(rf"([^\W\d_]+)|(-??)({NUMBER})", text.casefold())
-    return "_" + "_".join(
-        word or f"{float(number)}{'~' * bool(dash)}" for word, dash, number in parts if number or word in kept
-    )
+def _key(text: str, kept: Iterable[str]) -> str:
+    """What the files of one shot share: these words once each, and all numbers with their signs and decimals."""
+    parts, left = [], Counter(kept)
+    for word, dash, number in re.findall(rf"([^\W\d_]+)|(-??)({NUMBER})", text.casefold()):
+        if number or left[word] > 0:
+            parts.append(word or f"{float(number)}{'~' * bool(dash)}")
+            left[word] -= 1
+    return "_" + "_".join(parts)
 
 
 def by_patterns(names: Sequence[str], patterns: Mapping[str, str]) -> list[Bundle]:
@@ -185,7 +211,10 @@ def _in_turn(names: Sequence[str], labels: Mapping[str, str], keys: Mapping[str,
 
 def by_digit(names: Sequence[str]) -> Iterator[list[Bundle]]:
     """Ways to take one digit for a file's place in its shot, as in run7_1 and run7_2, or img1_007 and img2_007."""
-    split = {name: re.split(r"(\d+)", str(PurePosixPath(name).with_suffix(""))) for name in names}
+    split = {
+        name: re.split(r"(\d+)", str(PurePosixPath(dated).with_suffix("")))
+        for name, dated in zip(names, chronological(names), strict=True)
+    }
     for field in range(-2, -int(median(map(len, split.values()))), -2):
         groups: dict[str, dict[int, str]] = defaultdict(dict)
         for name, parts in split.items():
@@ -206,12 +235,17 @@ def by_digit(names: Sequence[str]) -> Iterator[list[Bundle]]:
             ]
 
 
+def forms(names: Sequence[str]) -> list[int]:
+    """For each name, how many differ from it only in their numbers."""
+    bare = [re.sub(r"\d+", "", name) for name in names]
+    return list(map(Counter(bare).__getitem__, bare))
+
+
 def without_strays(names: Sequence[str]) -> list[str]:
     """If nearly all names differ only in their numbers, the others are plots or notes."""
-    forms = [re.sub(r"\d+", "", name) for name in names]
-    usual, count = Counter(forms).most_common(1)[0]
+    most = max(counts := forms(chronological(names)))
     return [
-        name for name, form in zip(names, forms, strict=True) if form == usual or count < 0.8 * len(names)
+        name for name, count in zip(names, counts, strict=True) if count == most or most < 0.8 * len(names)
     ]
 
 
@@ -224,7 +258,7 @@ def lone_frames(names: Sequence[str]) -> list[str]:
     )
     claims = defaultdict(list)
     for name in filter(pattern.search, names):
-        claims[claimed_role(name)].append(name)
+        claims[claimed_role(name.rpartition("/")[2]) or claimed_role(name)].append(name)
     darks = claims["dark"] + claims["background"]
     lone = darks + claims["probe"]
     return lone if len(lone) <= 2 else darks if len(darks) == 1 else []
@@ -241,8 +275,3 @@ def serial_numbers(names: Sequence[str]) -> list[int]:
         if steps and min(steps) == 1 and steps.count(1) >= len(steps) / 2:
             return [number - column[0] for number in column]
     return list(range(len(names)))
-
-
-def position(index: int) -> str:
-    """The label of a frame that has only its place in the shot to go by."""
-    return f"frame {index}"

@@ -1,11 +1,11 @@
 """Settle, from a few files only, where the frames of every shot are and which role each has."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,29 @@ from eigenshot.compute.file_arrays import chunk_shape
 from eigenshot.compute.resources import Resources
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.reading.boxes import region_of
+from eigenshot.reading.formats import SUFFIXES
 from eigenshot.reading.formats.cache import Cache
+from eigenshot.reading.formats.contents import Contents, position
 from eigenshot.reading.layout import names
-from eigenshot.reading.layout.evidence import CLEAR_SHADOW, Evidence, too_low_for_counts
-from eigenshot.reading.layout.grouping import Address, Read, Shot, arrange, labels_of, lead_of, sample
+from eigenshot.reading.layout.datasets import Dataset, ambiguous, choose_dataset, holds_shots
+from eigenshot.reading.layout.evidence import CLEAR_SHADOW, Evidence, look_like_densities
+from eigenshot.reading.layout.grouping import (
+    Address,
+    Read,
+    Shot,
+    arrange,
+    labels_of,
+    lead_of,
+    raw_evidence,
+    sample,
+    structure,
+)
 from eigenshot.reading.layout.listing import Listing
 from eigenshot.reading.layout.roles import guess_roles
+from eigenshot.reading.layout.strips import strips_of
 from eigenshot.reading.tables.file_names import Column, parameters_in
+
+MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +54,14 @@ class Plan:
     read: Read
     group: Callable[[Listing], list[Shot]]
     chunk: int  # shots that are stored together
+    typical: Contents
+
+    @cached_property
+    def places(self) -> list[tuple[int, int]]:
+        """Each shot's index among those of its file, and their number."""
+        paths = [lead_of(shot).path for shot in self.shots]
+        totals, counters = Counter(paths), defaultdict[Path, "count[int]"](count)
+        return [(next(counters[path]), totals[path]) for path in paths]
 
     @cached_property
     def names(self) -> Array:
@@ -54,8 +78,11 @@ class Plan:
 
     @cached_property
     def in_names(self) -> dict[str, Column]:
-        """The parameters that the names hold."""
-        return parameters_in(list(self.names))
+        """The parameters that the names hold. A control system names its files after the script."""
+        names = (
+            [name.rpartition("/")[0] + "/" for name in self.names] if self.typical.controlled else self.names
+        )
+        return parameters_in(list(names))
 
     @cached_property
     def units(self) -> dict[str, str]:
@@ -75,10 +102,16 @@ def make_plan(
     frames: Mapping[str, Any],
     reader: Callable[[Path], ArrayLike] | None,
     camera: str | None,
+    dataset: Sequence[str],
     resources: Resources,
 ) -> Plan:
     """`frames` is the user's word on where the roles are. Without it they are guessed."""
-    read = Cache(reader, camera, resources)
+    everything = Cache(reader, camera, resources)
+    typical = structure(listing.files, everything)
+    wanted = [where for where in frames.values() if isinstance(where, str)]
+    chosen = choose_dataset(typical, dataset, wanted, partial(_evidence_of, listing, everything))
+    # The shots of a container have names of their own in each file.
+    read = partial(_only, everything, () if holds_shots(typical) else chosen)
     frames = _with_shared_files(listing, frames, read)
     tables = {role: where for role, where in frames.items() if isinstance(where, Mapping)}
     shared = {role: _shared_file(listing, where["file"]) for role, where in tables.items() if "file" in where}
@@ -98,14 +131,18 @@ def make_plan(
     least_period = least_period or int("probe" in shared)
     shots = arranged(listing, least_period)
     labels = labels_of(shots)
-    if "atoms" not in frames and not any(map(names.claimed_role, labels)):
-        _refuse_strips([frame for shot in sample(shots, read) for frame in shot.values()][-3:])
+    unnamed = "atoms" not in frames and not any(map(names.claimed_role, labels))
+    if unnamed and (found := strips_of(listing, shots, read)):
+        plan = make_plan(listing, found | dict(frames), reader, camera, dataset, resources)
+        return replace(plan, notes=[note.replace("as given", "strips of one image") for note in plan.notes])
     if "atoms" in frames:
         roles = {role: _label(role, frames[role], labels) for role in frames if role not in shared}
         roles |= _remaining_dark(shots, read, roles) if not shared else {}
         reason = "as given"
     elif len(labels) == 1:
         roles, reason = {"atoms": labels[0]}, "by their names"
+    elif len(chosen) > 1 and look_like_densities((found_frames := sample(shots, read))[0].values()):
+        raise ambiguous("finished images", [(label,) for label in found_frames[0]], list(typical.images))
     else:
         roles, reason = guess_roles(Evidence.of(sample(shots, read)))
 
@@ -142,12 +179,42 @@ def make_plan(
     placed = {address.path for shot in shots for address in shot.values()} | set(shared.values())
     if left := [listing.name(path) for path in listing.files if path not in placed]:
         notes.append(f"Image files that belong to no shot: {len(left)}, such as {left[0]}.")
+    unused = [label for label in labels if label not in roles.values()] + [
+        name for name in typical.images if name not in chosen
+    ]
+    if unused:
+        notes.append(
+            f"Left out of each shot: {', '.join(unused[:MOST_NAMED])}{', …' * (len(unused) > MOST_NAMED)}."
+        )
+    if others := [path for path in listing.skipped if SUFFIXES.get(path.suffix.lower(), "text") != "text"]:
+        notes.append(
+            f"Image files of another format, or previews: {len(others)}, such as {listing.name(others[0])}."
+        )
     chunk = 1
     with suppress(EigenshotError, KeyError):  # the first shot may be a broken one
         chunk = chunk_shape(read((lead := lead_of(planned[0])).path).images[lead.image])[0]
     return Plan(
-        listing, planned, shape, dtypes, notes, read, lambda more: by_role(arranged(more, len(labels))), chunk
+        listing,
+        planned,
+        shape,
+        dtypes,
+        notes,
+        read,
+        lambda more: by_role(arranged(more, len(labels))),
+        chunk,
+        typical,
     )
+
+
+def _only(read: Read, chosen: Dataset, path: Path) -> Contents:
+    return read(path).only(chosen)
+
+
+def _evidence_of(listing: Listing, read: Read, dataset: Dataset) -> Evidence | None:
+    own = partial(_only, read, dataset)
+    with suppress(EigenshotError):
+        return raw_evidence(arrange(listing, own, {}, 0), own)
+    return None
 
 
 def _with_shared_files(listing: Listing, frames: Mapping[str, Any], read: Read) -> Mapping[str, Any]:
@@ -183,37 +250,13 @@ def _label(role: str, where: object, labels: list[str]) -> str:
             raise EigenshotError(
                 f"frames: {role} = {where}, but a shot has the positions 0 to {len(labels) - 1}"
             )
-        return names.position(where) if names.position(where) in labels else labels[where]
+        return position(where) if position(where) in labels else labels[where]
     if not isinstance(where, str):
         return labels[0]
     found = [label for label in labels if names.matches(label, where)]
     if where in labels or len(found) == 1:
         return where if where in labels else found[0]
     raise unknown(f"{role} frame", where, labels)
-
-
-def _refuse_strips(images: list[Array]) -> None:
-    """Raw frames that lie side by side in one image must not pass for a finished image."""
-    for count, (axis, name) in product((3, 2), enumerate(("rows", "columns"))):
-        size = images[0].shape[axis] // count
-        if images[0].shape[axis] % count or size < 16 or too_low_for_counts(images[:1]):
-            continue
-        evidence = Evidence.of(
-            [{str(i): strip for i, strip in enumerate(np.split(image, count, axis))} for image in images]
-        )
-        first, second = (evidence.thumbnails[label].mean(axis=0).ravel() for label in "01")
-        # Two exposures share the beam's pattern, which two halves of one image don't.
-        alike = np.ptp(np.quantile(first - second, [0.1, 0.9])) < 0.4 * np.ptp(np.quantile(first, [0.1, 0.9]))
-        if alike and (count == 2 or evidence.dark) and abs(evidence.shadow("0", "1")) > CLEAR_SHADOW:
-            roles = (*("atoms", "probe")[:: int(np.sign(evidence.shadow("0", "1")))], "dark")[:count]
-            strips = ", ".join(
-                f"{role}={{{name}=[{i * size},{(i + 1) * size}]}}" for i, role in enumerate(roles)
-            )
-            raise EigenshotError(
-                f'each image seems to hold {count} frames side by side: pass --frames "{strips}", '
-                "with dark={file='NAME'} for a dark file, "
-                'or --frames "atoms=0" to use the images as they are'
-            )
 
 
 def _remaining_dark(shots: list[Shot], read: Read, roles: dict[str, str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eigenshot.reading.layout.names import KNOWN_WORDS
+from eigenshot.reading.layout.names import KNOWN_WORDS, ROLE_WORDS
 
 PREFIXES = {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
 DIMENSIONS = {"s": "time", "Hz": "frequency", "V": "voltage", "A": "current", "W": "power", "G": "field"}
@@ -25,9 +25,14 @@ def unit_in(name: str) -> str:
 
 def parameters_in(names: Sequence[str]) -> dict[str, Column]:
     """Find values such as tof=15, tof_15, tof15ms or just 15ms that all the names have, and that vary."""
-    pattern = re.compile(r"(?<![^\W_])([^\W\d_]+)([=_ ]?)([-+]?)(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([^\W\d_]*)")
+    pattern = re.compile(
+        r"(?<![^\W_])((?:[^\W\d_]+_)*[^\W\d_]+)([=_ ]?)([-+]?)(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([^\W\d_]*)"
+    )
     found = [
-        {key: rest for key, *rest in pattern.findall(_with_dimension(re.sub(r"\.\w+(\[.*\])?$", "", name)))}
+        {
+            _own_name(key, rest[0]): rest
+            for key, *rest in pattern.findall(_with_dimension(re.sub(r"\.\w+(\[.*\])?$", "", name)))
+        }
         for name in names
     ]
     columns = {}
@@ -50,6 +55,16 @@ def parameters_in(names: Sequence[str]) -> dict[str, Column]:
             values = [value * (scale / scales[0]) for value, scale in zip(values, scales, strict=True)]
         columns[key] = Column(values, units[0] * bool(re.fullmatch(UNIT, units[0])))
     return {key: column for key, column in columns.items() if len(set(column.values)) > 1 or len(names) == 1}
+
+
+def _own_name(key: str, link: str) -> str:
+    """Before "=" all words are the parameter's, but for a counter's or the atoms frame's. Else only the last is sure to be."""
+    parts = key.split("_")
+    while len(parts) > 1 and (
+        link != "=" or parts[0].casefold() in ROLE_WORDS["atoms"] - {"atom"} | COUNTERS
+    ):
+        parts.pop(0)
+    return "_".join(parts)
 
 
 def _with_dimension(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from eigenshot.errors import EigenshotError
 from eigenshot.reading.layout.names import words
+from eigenshot.reading.tables.text_files import Table, read_tables
 
 ID_WORDS = {
     "id",
@@ -26,7 +28,24 @@ ID_WORDS = {
 }
 SURE_ID_WORDS = {"run", "shot", "runid", "shotid", "file", "filename"}
 ID_WORDS |= {"iteration", "cycle", "img", "frame", "n"}
+MOSTLY = 0.8  # of the files, whose numbers a log may lack a few of
 FILLERS = {"number", "no", "nr", "num", "name", "path"}
+
+
+def joined_table(given: Table, names: Sequence[str], *, named: bool = True) -> tuple[pd.DataFrame, str]:
+    """Read and join a table. Of a workbook's sheets, the first with a key counts, or else the first that fits."""
+    joins, problems = [], []
+    for table in read_tables(given):
+        try:
+            rows, note = join(table, names, named=named)
+        except EigenshotError as error:
+            problems.append((len(table), error))
+            continue
+        rows.attrs, sheet = table.attrs, table.attrs.get("sheet")
+        joins.append((rows, note.replace("The table", f"The sheet {sheet}") if sheet else note))
+    if not joins:
+        raise max(problems, key=itemgetter(0))[1]
+    return min(joins, key=lambda found: "row order" in found[1])
 
 
 def join(table: pd.DataFrame, names: Sequence[str], *, named: bool = True) -> tuple[pd.DataFrame, str]:
@@ -47,7 +66,9 @@ def join(table: pd.DataFrame, names: Sequence[str], *, named: bool = True) -> tu
             )
         return table.reset_index(drop=True), "The table was joined by row order."
     matched, column, shot_keys, row_keys = best
-    rows = table.drop(columns=column).set_index(row_keys)[row_keys.isin(shot_keys).to_numpy()]
+    rows = table.drop(columns=[column] * (row_keys.dtype.kind not in "iuf" or _is_id(column))).set_index(
+        row_keys
+    )[row_keys.isin(shot_keys).to_numpy()]
     if rows.index.has_duplicates:
         raise EigenshotError(
             f"table: {column} = {rows.index[rows.index.duplicated()][0]} stands twice: keep one row"
@@ -68,18 +89,34 @@ def _candidates(
         for name in names
     ]
     fields = [field for field in zip(*map(reversed, numbers), strict=False) if len(set(field)) == len(names)]
-    for column in table.columns:
+    for column in sorted(table.columns, key=_is_id, reverse=True):
         values = table[column]
         if pd.api.types.is_numeric_dtype(values):
-            # A setting such as 1, 2, 3 could match run numbers by chance, so the name must fit too.
-            if (title := set(words(column))) and title <= ID_WORDS | FILLERS:
-                yield from ((column, field, values) for field in fields if not _offset(field, values, column))
+            for field in fields:
+                if (
+                    not _offset(field, values, column)
+                    if _is_id(column)
+                    else _has_the_numbers(table, field, values)
+                ):
+                    yield column, field, values
         elif values.dtype.kind != "M" and len(set(stems)) == len(stems):
             yield column, stems, values.map(lambda value: _stem(str(value)), na_action="ignore")
             # The table may name another frame of the shot, or only the part that all its frames share.
             digits = values.map(lambda value: tuple(map(int, re.findall(r"\d+", _stem(str(value))))))
             if set(words(column)) & ID_WORDS and len(set(map(tuple, numbers))) == len(names):
                 yield column, [str(tuple(each)) for each in numbers], digits.map(str)
+
+
+def _is_id(column: str) -> bool:
+    return bool(title := set(words(column))) and title <= ID_WORDS | FILLERS
+
+
+def _has_the_numbers(table: pd.DataFrame, field: Sequence[int], values: "pd.Series[Any]") -> bool:
+    """Whether a column of any name lists the files' numbers. A setting may take 1 to n too, so those must lead and count down."""
+    if not values.is_unique or len(set(field) & set(values)) < MOSTLY * len(field):
+        return False
+    leads = values.name == table.columns[0] and len(table.columns) > 1
+    return min(field) > 1 or (leads and (values.is_monotonic_decreasing or len(values) != len(field)))
 
 
 def _offset(field: Sequence[int], values: "pd.Series[Any]", column: str) -> bool:

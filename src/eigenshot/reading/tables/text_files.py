@@ -6,36 +6,45 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
+from eigenshot.compute.shared_files import open_shared
 from eigenshot.errors import EigenshotError
-from eigenshot.reading.tables.cells import BLANKS, is_numeric, typed
+from eigenshot.reading.tables.cells import BLANKS, decimal_mark, is_numeric, typed
+from eigenshot.reading.text import read_text
+
+Table: TypeAlias = str | PathLike[str] | pd.DataFrame | Mapping[str, Any]
+
+MOST_ROWS = 200  # that tell a table's separator and its decimal mark
 
 
-def read_table(table: str | PathLike[str] | pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
-    """A row a shot, with numbers as numbers."""
+def read_tables(table: Table) -> list[pd.DataFrame]:
+    """A row a shot, with numbers as numbers. A workbook gives each sheet that holds a table, with its name in `attrs`."""
     if isinstance(table, pd.DataFrame):
-        frame = table.reset_index(drop=table.index.name is None)
+        frames = [table.reset_index(drop=table.index.name is None)]
     elif isinstance(table, Mapping):
         try:
-            frame = pd.DataFrame(table)
+            frames = [pd.DataFrame(table)]
         except ValueError as error:
             raise EigenshotError(f"table: give each column one value a shot ({error})") from error
+    elif (path := Path(table).expanduser()).suffix.lower() in (".xlsx", ".xlsm", ".xls"):
+        frames = _sheets(path)
     else:
-        path = Path(table).expanduser()
-        frame = _framed(
-            ROW_READERS.get(path.suffix.lower(), lambda path: _text_rows(path)[0])(path), path.name
-        )
-    frame = frame.rename(columns=str)
-    if frame.columns.has_duplicates:
-        raise EigenshotError(
-            f"table: two columns are named {frame.columns[frame.columns.duplicated()][0]!r}: rename one"
-        )
-    return frame
+        frames = [
+            _framed(_json_rows(path) if path.suffix.lower() == ".json" else _text_rows(path)[0], path.name)
+        ]
+    frames = [frame.rename(columns=str) for frame in frames]
+    for frame in frames:
+        if frame.columns.has_duplicates:
+            raise EigenshotError(
+                f"table: two columns are named {frame.columns[frame.columns.duplicated()][0]!r}: rename one"
+            )
+    return frames
 
 
 def read_columns(path: Path) -> tuple[pd.DataFrame, bool, str]:
@@ -61,15 +70,6 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise EigenshotError(f"{path} can't be read: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise EigenshotError(f"{path} is not UTF-8 text: save it again with the UTF-8 encoding") from error
-
-
 def _text_rows(path: Path) -> tuple[list[list[str]], str]:
     """The cells and their separator: the one that gives most lines the same number of cells."""
     text = re.sub(r"\Asep=.\s*\n", "", read_text(path))
@@ -91,17 +91,28 @@ def _text_rows(path: Path) -> tuple[list[list[str]], str]:
         )
         return width > 1 and 2 * lines >= len(rows) and not (separator == "," and spaced)
 
-    start = "\n".join(text.splitlines()[:200])
+    start = "\n".join(text.splitlines()[:MOST_ROWS])
     separator = next(filter(fits, "\t;,| "), "\t")
     return cut(separator, text), separator
 
 
-def _excel_rows(path: Path) -> list[list[str]]:
+def _sheets(path: Path) -> list[pd.DataFrame]:
     try:
-        sheet = pd.read_excel(path, header=None, dtype=object, engine="openpyxl")
+        with open_shared(path) as file:
+            sheets = pd.read_excel(file, sheet_name=None, header=None, dtype=object, engine="openpyxl")
     except Exception as error:  # the library answers a damaged file with exceptions of its own
         raise EigenshotError(f"{path} can't be read ({error}): save it as .xlsx or .csv") from error
-    return _cells(sheet.dropna(how="all").dropna(how="all", axis=1))
+    tables, problems = [], []
+    for name, sheet in sheets.items():
+        try:
+            tables.append(_framed(_cells(sheet.dropna(how="all").dropna(how="all", axis=1)), path.name))
+            tables[-1].attrs["sheet"] = name if len(sheets) > 1 else ""
+        except EigenshotError as error:
+            problems.append((len(sheet), error))
+    # A fault in the longest sheet must not leave the choice to a cover sheet.
+    if problems and (longest := max(problems, key=itemgetter(0)))[0] > max(map(len, tables), default=-1) + 1:
+        raise longest[1]
+    return tables
 
 
 def _json_rows(path: Path) -> list[list[str]]:
@@ -109,7 +120,13 @@ def _json_rows(path: Path) -> list[list[str]]:
     try:
         content = json.loads(read_text(path))
         if isinstance(content, dict) and all(isinstance(record, dict) for record in content.values()):
-            content = [{"run": key} | record for key, record in content.items()]
+            by_column = all(
+                key.isdecimal() for column in content.values() for key in column
+            )  # as pandas writes it
+            keyed = [{"run": key} | record for key, record in content.items()]
+            content = content if by_column else keyed
+        elif isinstance(content, dict) and {"columns", "data"} <= content.keys():
+            content = [dict(zip(content["columns"], row, strict=True)) for row in content["data"]]
         table = pd.json_normalize(content) if isinstance(content, list) else pd.DataFrame(content)
     except (ValueError, TypeError) as error:
         raise EigenshotError(f"{path.name} is no JSON table, with a record a shot: {error}") from error
@@ -121,9 +138,6 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
         [str(cell).strip() for cell in row]
         for row in table.astype(object).where(table.notna(), "").to_numpy()
     ]
-
-
-ROW_READERS = {".json": _json_rows} | dict.fromkeys((".xlsx", ".xlsm", ".xls"), _excel_rows)
 
 
 def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
@@ -156,8 +170,9 @@ def _framed(rows: Sequence[Sequence[str]], name: str) -> pd.DataFrame:
         raise EigenshotError(
             f"{name}: the row {', '.join(wide)} has more cells than the header: quote values that hold the separator"
         )
+    mark = decimal_mark(cell for row in body[:MOST_ROWS] for cell in row)
     columns = [
-        typed([row[i] if i < len(row) else "" for row in body], f"{name}, column {title!r}").rename(
+        typed([row[i] if i < len(row) else "" for row in body], f"{name}, column {title!r}", mark).rename(
             title.lstrip("# ")
         )
         for i, title in enumerate(header)

@@ -23,7 +23,7 @@ from eigenshot.physics.interference.calibration import Calibration
 from eigenshot.physics.interference.phase import FEWEST_SHOTS, Phase
 from eigenshot.physics.measurement import measure_in
 from eigenshot.reading.arrivals import Arrival, Arrivals
-from eigenshot.reading.layout.listing import natural
+from eigenshot.reading.layout.order import natural
 from eigenshot.reading.source import plan_listing
 from eigenshot.reading.tables.text_files import write_table
 from eigenshot.report.page import Page

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenshot.compute.file_arrays import open_hdf5
+from eigenshot.compute.shared_files import open_hdf5
 from eigenshot.errors import EigenshotError
 from eigenshot.result import KINDS, Result
 from eigenshot.workflow.saving.migrations import from_format_1

@@ -10,7 +10,7 @@ import tomli_w
 
 from eigenshot.errors import EigenshotError, unknown
 from eigenshot.options import RESOURCES
-from eigenshot.reading.tables.text_files import read_text
+from eigenshot.reading.text import read_text
 from eigenshot.workflow.saving.plain import toml_ready
 
 FORMAT_VERSION = 1
