@@ -106,6 +106,11 @@ class Result(Brief, Labelled):
 
         return panel_names(self)
 
+    def __str__(self) -> str:
+        from eigenshot.report.pages import page_of
+
+        return "\n".join(map(str, page_of(self).findings))
+
     def _repr_html_(self) -> str:
         from eigenshot.report.html import notebook_view
 

@@ -59,7 +59,7 @@ def test_one_panel_is_drawn_into_given_axes_in_the_callers_style(analysis):
 def test_every_panel_has_a_name_of_its_own(analysis, phase):
     for result in (analysis, analysis.ica, analysis.pca_stability, phase, phase.peaks):
         rows = [panel for section in page_of(result).sections for panel in section.panels]
-        assert len(result.panel_names()) == sum(len(panel.figures) for panel in rows)
+        assert len(result.panel_names()) == sum(len(panel.figures) + len(panel.more) for panel in rows)
 
 
 def test_a_legend_covers_neither_the_data_nor_the_title(phase):

@@ -37,7 +37,7 @@ def write_report(
     with staged(output, [*RESULT_FILES, *extra], inputs) as stage, progress_bar():
         page = write_all(work(stage), stage)
     for finding in page.findings:
-        typer.echo(finding.text)
+        typer.secho(str(finding), fg={"doubt": "red", "caution": "yellow"}.get(finding.severity))
     typer.echo(f"Report: {output / 'report.html'}")
 
 

@@ -34,7 +34,8 @@ def draw(result: Result) -> Figure:
                 _part(place, part)
                 doubt = f" ({panel.doubt})" if panel.doubt and place is row[0] else ""
                 entries = len(legend.get_texts()) if (legend := place.get_legend()) else 0
-                place.set_title(part.title + doubt, pad=6 + 11 * np.ceil(entries / LEGEND_COLUMNS))
+                name = f"{panel.title}: " * bool(panel.key and place is row[0])
+                place.set_title(name + part.title + doubt, pad=6 + 11 * np.ceil(entries / LEGEND_COLUMNS))
             for place in row[len(panel.figures) :]:
                 place.remove()
     return figure
@@ -62,9 +63,13 @@ def _parts(result: Result) -> dict[str, Picture | Chart]:
     parts: dict[str, Picture | Chart] = {}
     for section in page_of(result).sections:
         for panel in section.panels:
-            for part in panel.figures:
+            for part in (*panel.figures, *panel.more):
                 # What follows a colon depends on the data, and a script's name for a panel must not.
-                heads = dict.fromkeys(title.partition(":")[0] for title in (panel.title, part.title) if title)
+                heads = dict.fromkeys(
+                    title.partition(":")[0]
+                    for title in (panel.key or panel.title, part.key or part.title)
+                    if title
+                )
                 parts["/".join(heads)] = part
     return parts
 
@@ -85,6 +90,23 @@ def _picture(axes: Axes, picture: Picture) -> None:
             va="center",
             bbox={"boxstyle": "round,pad=0.15", "fc": "w", "lw": 0, "alpha": 0.8},
         )
+    for outline in picture.outlines:
+        if len(points := outline.lines()):
+            axes.plot(
+                *points.T[::-1],
+                "--" if outline.dashed else "-",
+                color=outline.colour,
+                linewidth=0.8,
+                scalex=False,
+                scaley=False,
+            )
+            axes.annotate(
+                outline.label,
+                tuple(points[np.nanargmin(points[:, 0]), ::-1]),
+                color="w",
+                ha="center",
+                va="bottom",
+            )
     axes.set(xlabel="column", ylabel="row")
 
 
@@ -96,6 +118,10 @@ def _chart(axes: Axes, chart: Chart) -> None:
                 0.9 * np.diff(series.x).min() if len(series.x) > 1 and series.x.dtype.kind in "if" else 0.8
             )
             axes.bar(series.x, series.y, width, color=colour, label=series.name)
+        elif series.kind == "band":
+            axes.fill_between(
+                series.x, series.y - series.error, series.y + series.error, color=colour, linewidth=0.3
+            )
         elif series.kind == "line":
             axes.plot(series.x, series.y, color=colour, linewidth=1, label=series.name)
         else:
@@ -112,6 +138,13 @@ def _chart(axes: Axes, chart: Chart) -> None:
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
     if isinstance(formatter := axes.xaxis.get_major_formatter(), ScalarFormatter):
         formatter.set_powerlimits((-3, 5))  # written out, times in seconds run into each other
+    for place, _ in chart.marks:
+        axes.axvline(place, color="grey", linestyle=":")
+    if chart.rows:
+        axes.set_yticks(-np.arange(len(chart.rows)), chart.rows)
+    if chart.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
     if chart.log:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")

@@ -15,7 +15,7 @@ from eigenshot.report.page import COLOURS, Chart, Explorer, Page, Picture
 from eigenshot.report.pages import page_of
 from eigenshot.result import Result
 
-PICTURE_PIXELS = 200**2  # about as many as a panel has on the screen
+PICTURE_PIXELS = 260**2  # about as many as a panel has on the screen
 
 
 @cache
@@ -47,9 +47,10 @@ def page_parts(page: Page) -> dict[str, Any]:
 
 
 def _data(page: Page) -> dict[str, Any]:
-    figures = [figure for section in page.sections for panel in section.panels for figure in panel.figures]
     return {
-        "figures": [_picture(each) if isinstance(each, Picture) else _chart(each) for each in figures],
+        "figures": [_picture(each) if isinstance(each, Picture) else _chart(each) for each in page.figures()],
+        "name": page.origin.name,
+        "command": page.origin.command,
         "files": [str(name) for name in page.table.get("file", [])],
         "colours": COLOURS,
         "explorer": page.explorer and _explorer(page.explorer),
@@ -62,8 +63,9 @@ def notebook_view(result: Result) -> str:
 
 def _picture(picture: Picture) -> dict[str, Any]:
     """The image at screen resolution, a byte a pixel. 255 stands for NaN."""
-    factor = min(int(np.ceil(np.sqrt(picture.values.size / PICTURE_PIXELS))), *picture.values.shape)
-    values = binned(picture.values, factor)
+    shown = picture.values[picture.box]
+    factor = min(int(np.ceil(np.sqrt(shown.size / PICTURE_PIXELS))), *shown.shape)
+    values = binned(shown, factor)
     low, high = picture.scale()
     levels = np.nan_to_num(((values - low) * (254 / (high - low))).round().clip(0, 254), nan=255)
     return {
@@ -71,9 +73,21 @@ def _picture(picture: Picture) -> dict[str, Any]:
         "bytes": _encoded(levels, "u1"),
         "shape": values.shape,
         "step": factor,
+        "corner": [int(span.start) for span in picture.box],
+        "pixel": picture.pixel,
+        "unit": picture.unit,
         "limits": (low, high),
         "signed": picture.signed,
         "marks": [(float(row), float(column), text) for row, column, text in picture.marks],
+        "outlines": [
+            {
+                "points": list(map(_values, each.lines(factor).round(1).T)),
+                "label": each.label,
+                "colour": each.colour,
+                "dashed": each.dashed,
+            }
+            for each in picture.outlines
+        ],
     }
 
 
@@ -87,6 +101,9 @@ def _chart(chart: Chart) -> dict[str, Any]:
         "title": chart.title,
         "labels": (chart.x_label, chart.y_label),
         "log": chart.log,
+        "logX": chart.log_x,
+        "marks": [(float(place), text) for place, text in chart.marks],
+        "rows": list(chart.rows),
         "series": series,
     }
 
@@ -130,5 +147,12 @@ def _values(array: Array | None) -> list[Any] | None:
     if array is None:
         return None
     if array.dtype.kind == "f":
-        return [float(f"{value:.10g}") if np.isfinite(value) else None for value in array.tolist()]
+        finite = array[np.isfinite(array)]
+        # A narrow scan about a large value needs more digits than a wide one.
+        digits = (
+            6 + int(np.log10(1 + abs(finite).max() / np.ptp(finite)))
+            if len(finite) and np.ptp(finite)
+            else 17
+        )
+        return [float(f"{value:.{digits}g}") if np.isfinite(value) else None for value in array.tolist()]
     return list(array.tolist() if array.dtype.kind in "iub" else array.astype(str).tolist())

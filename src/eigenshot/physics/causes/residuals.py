@@ -16,19 +16,11 @@ def binned_view(shape: tuple[int, ...], pixels: int) -> View:
     return View.binned_by(shape, bin_factor(shape, pixels))
 
 
-def residuals(blocks: Blocks, basis: Decomposition, weights: Array, view: View) -> Array:
-    """Compute the binned residuals of the used samples, whose `weights` these are."""
-    left = blocks.mapped(view.of)
-    left -= view.of(basis.mean)
-    left -= np.tensordot(weights.astype(np.float32), view.of(basis.components), 1)
-    return left
-
-
 def linear_misfits(blocks: Blocks, basis: Decomposition, weights: Array) -> tuple[Array, Array]:
     """Measure the rms and the peak of each shot's binned residual, and of what the basis adds to the mean."""
     view = binned_view(basis.mean.shape, MISFIT_PIXELS)
     added = np.tensordot(weights.astype(np.float32), view.of(basis.components), 1)
-    return sizes(residuals(blocks, basis, weights, view)), sizes(added)
+    return sizes(blocks.mapped(view.of) - view.of(basis.mean) - added), sizes(added)
 
 
 def sizes(images: Array) -> Array:

@@ -19,7 +19,7 @@ CHANGE = 0.05  # of the swing, from one half of the run to the other: it costs 0
 SLACK = 0.1  # of the swing, by which the contrast may vary from shot to shot
 
 UNSEEN = (
-    "the shots don't show both ends of the fringe. The shares hold, but for the phase give the scan, "
+    "the shots don't show both ends of the fringe, though the shares hold: give the scan, "
     "a basis from a scan, or the visibility and the middle"
 )
 NO_MIDDLE = "the shots don't show the fringe's middle, so it was taken as 0.5: give the middle, or a basis from a scan"

@@ -44,7 +44,7 @@ def measure(
         )
     announce("Reading the ports")
     mean, error = mean_and_error(shots.blocks)
-    blank = Phase.blank(shots.run, mean)
+    blank = replace(Phase.blank(shots.run, mean), shots=shots)
     readout = read_ports(shots.blocks, mean, error, drawn)
     result = read_fractions(blank, readout, None)
     steady = drawn is None and not ports_known
@@ -77,6 +77,7 @@ def measure_as(shots: Shots, basis: Phase) -> Phase:
     known = replace(
         basis,
         run=shots.run,
+        shots=shots,
         doubts=tuple(f"in the basis, {doubt}" for doubt in basis.doubts),
         **dict.fromkeys(("scan", "fringe", "unfolded", "residual", "peaks")),  # type: ignore[arg-type]
     )

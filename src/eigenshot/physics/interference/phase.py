@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eigenshot.arrays import Array
-from eigenshot.imaging.shots import Run
+from eigenshot.imaging.shots import Run, Shots
 from eigenshot.physics.interference.counter import Counter
 from eigenshot.physics.interference.fringe import Fringe
 from eigenshot.physics.interference.peaks import PeakFit
@@ -52,6 +52,7 @@ class Phase(Result):
             that are averaged, and the `seconds` if the shots have times.
         peaks: The model-based fit, if one was asked for.
         counter: What reads further shots of these ports. For spatial fringes, the `patterns` do.
+        shots: The images. They are not saved.
     """
 
     detected: bool
@@ -92,6 +93,7 @@ class Phase(Result):
     counter: Counter | None = None
     patterns: tuple[FringePattern, ...] = ()
     run: Run
+    shots: Shots | None = field(default=None, metadata={"saved": False})
 
     @classmethod
     def blank(cls, run: Run, mean: Array) -> Phase:

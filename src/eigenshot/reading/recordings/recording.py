@@ -52,7 +52,13 @@ def signals_among(names: Sequence[str], columns: Sequence[Array], wanted: Sequen
     if wanted:
         return sorted({lookup[choice.casefold() if isinstance(choice, str) else choice] for choice in wanted})
     pairs = enumerate(zip(names, columns, strict=True))
-    return [index for index, (name, values) in pairs if not (is_time(values, name) or _is_code(values, name))]
+    numeric = [
+        index
+        for index, (name, values) in pairs
+        if values.dtype.kind in "iufc" and not (is_time(values, name) or CODE.fullmatch(name))
+    ]
+    signals = [index for index in numeric if not _is_code(columns[index])]
+    return signals if len(signals) > 1 else numeric  # else the signals themselves move in steps
 
 
 def passed_through(names: Sequence[str], signals: Sequence[int]) -> str:
@@ -70,10 +76,8 @@ def is_time(values: Array, name: str) -> bool:
     )
 
 
-def _is_code(values: Array, name: str) -> bool:
+def _is_code(values: Array) -> bool:
     """A counter may wrap round, and a trigger jumps between a few levels."""
-    if CODE.fullmatch(name) or values.dtype.kind not in "iufc":
-        return True
     steps = np.diff(values.real)
     usual = np.median(steps)
     if np.mean(abs(steps - usual) <= 1e-3 * abs(usual)) < RESTING:

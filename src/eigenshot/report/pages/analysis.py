@@ -1,14 +1,31 @@
 """The report on what varied between the shots, and what drove it."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
+from scipy import ndimage
 
 from eigenshot.physics.analysis import Analysis
-from eigenshot.physics.causes.modes import SHAKY
 from eigenshot.physics.causes.parameters import ORDER
-from eigenshot.report.page import Finding, Page, Panel, Section, counted, listed, percent, with_error
-from eigenshot.report.pages import decomposition, modes, run
+from eigenshot.physics.clouds.view import blur
+from eigenshot.report.page import (
+    Finding,
+    Outline,
+    Page,
+    Panel,
+    Section,
+    Value,
+    counted,
+    listed,
+    percent,
+    readable,
+    with_error,
+)
+from eigenshot.report.pages import decomposition, modes, run, shots
 
-MOST_SENTENCES = 7
+MOST_SENTENCES, MOST_HEADLINES = 5, 4
 SENTENCES = {
     "number": "Atom number{where} varies by {amount}",
     "shift": "{subject} {amount} {detail}",
@@ -46,64 +63,112 @@ def page(result: Analysis) -> Page:
         "pca": decomposition.numbers(*parts[0]),
         "ica": decomposition.numbers(*parts[1]),
     }
+    found = findings(result)
+    cards, weak = modes.sections(
+        result,
+        result.drivers,
+        result.curves,
+        {index: _finding(result, index).text for index in modes.promoted(result)},
+    )
+    components = [
+        replace(
+            decomposition.components(*part, plotted=False),
+            text=decomposition.findings(*part)[0].text,
+            folded=True,
+        )
+        for part in shown
+    ]
     return Page(
         "What varied",
+        [*run.cautions(result.run), *found, *_odd_shots(result), run.finding(result.run)],
         [
-            *run.cautions(result.run),
-            *(findings(result) or [Finding("Nothing varied by more than the noise.", "overview")]),
-            *_odd_shots(result),
-            *(
-                finding
-                for part in shown
-                if len(result.pca.variances)
-                for finding in decomposition.findings(*part)
-            ),
-            run.finding(result.run),
-        ],
-        [
-            decomposition.overview(result.pca),
-            modes.section(result, result.drivers, result.curves),
+            cards,
             _causes(result),
-            *(decomposition.components(*part, plotted=False) for part in shown),
+            weak,
+            replace(decomposition.overview(result.pca), folded=True),
+            *components,
             run.section(result.run),
         ],
         table,
         run.numbers(result.run) | numbers,
-        modes.explorer(result, table),
+        shots.explorer(table, result.names, result.shots, result.modes.mean, result.modes),
+        _headlines(result, found),
+        run.overview(result.run, result.modes.mean, _clouds(result)),
+        run.origin(result.run, "analyze"),
     )
 
 
 def findings(result: Analysis) -> list[Finding]:
-    """A sentence for each mode, but only one for a kind that repeats without a driver."""
-    found: list[Finding] = []
-    said = set()
-    rows = result.mode_table.to_dict("records")
-    for index, row in enumerate(rows[: modes.MOST_PANELS]):
-        tail = _drivers(result, index, ", and this " if row["label"] == "shift" else ", and ")
-        kind = row["label"], row["detail"]
-        if row["stability"] < SHAKY and not tail:  # as good as noise
-            continue
-        if (
-            row["secondary"]
-            or (kind in said and not tail)
-            or (len(found) >= MOST_SENTENCES and row["label"] != "unknown")
-        ):
-            continue
-        text = SENTENCES[row["label"]].format(
-            amount=modes.amount(row["rms"], row["unit"], row["rms_error"]) + " rms",
-            detail=modes.detail(row),
-            clouds=result.clouds,
-            where=" within the frame" * bool(result.run.clouds and not result.run.clouds.whole),
-            subject="The clouds move" if result.clouds > 1 else "The centre of mass moves",
-            share=percent(result.modes.variances[index] / result.modes.total_variance),
-        )
-        alike = sum((other["label"], other["detail"]) == kind for other in rows) - 1
-        more = f" There {'is' if alike == 1 else 'are'} {counted(alike, 'more such mode')}." * (
-            alike > 0 and kind not in said
-        )
-        found.append(Finding(f"{text}{tail}.{more}{_laws(result, index)}", f"mode{index}"))
-        said.add(kind)
-    return found
+    """A sentence for each of the strongest modes, and for each that has a driver."""
+    driven = set(result.drivers["mode"])
+    found = [
+        _finding(result, index)
+        for rank, index in enumerate(modes.promoted(result))
+        if rank < MOST_SENTENCES or index in driven
+    ]
+    return found or [Finding("Nothing varied by clearly more than the noise.", "overview")]
+
+
+def _finding(result: Analysis, index: int) -> Finding:
+    row, name = result.mode_table.to_dict("records")[index], result.names[index]
+    text = SENTENCES[row["label"]].format(
+        amount=modes.amount(row["rms"], row["unit"], row["rms_error"]) + " rms",
+        detail=modes.detail(row),
+        clouds=result.clouds,
+        where=" within the frame" * bool(result.run.clouds and not result.run.clouds.whole),
+        subject="The clouds move" if result.clouds > 1 else "The centre of mass moves",
+        share=percent(result.modes.variances[index] / result.modes.total_variance),
+    )
+    text += f" [{name}]" * (result.labels.count(row["label"]) > 1)
+    text += _drivers(result, index, ", and this " if row["label"] == "shift" else ", and ")
+    doubted = row["label"] in run.doubted_labels(result.run)
+    laws = result.laws[result.laws["mode"] == index].to_dict("records")
+    values = [
+        Value(f"{name}, rms", row["rms"], row["rms_error"], row["unit"], doubted),
+        *(
+            Value(
+                f"{law['quantity'].replace('_', ' ')} of {law['of']}",
+                law["value"],
+                law["error"],
+                _unit(law["unit"]),
+                doubted,
+            )
+            for law in laws
+        ),
+    ]
+    return Finding(f"{text}.{_laws(result, index)}", f"mode{index}", values=values, doubted=doubted)
+
+
+def _headlines(result: Analysis, found: list[Finding]) -> list[Value]:
+    """The atoms, and the first value of each law or else the spread of the strongest modes."""
+    column = run.amount(result.run)
+    amounts = result.run.table[column][result.run.used & ~result.flagged].astype(float)
+    doubted = "number" in run.doubted_labels(result.run)
+    unit = "" if column == "atom_number" else "OD × pixels"
+    mean = Value(
+        f"mean {column.replace('_', ' ')}", amounts.mean(), amounts.std() / len(amounts) ** 0.5, unit, doubted
+    )
+    return [mean, *(finding.values[:2][-1] for finding in found if finding.values)][:MOST_HEADLINES]
+
+
+def _clouds(result: Analysis) -> list[Outline]:
+    """Each cloud, where it is a third as dense as at its peak."""
+    if not result.run.clouds or result.run.clouds.regions.shape != result.modes.mean.shape:
+        return []
+    regions, smooth = result.run.clouds.regions, blur(result.modes.mean * result.run.atom_mask, 1)
+    peaks = np.array(ndimage.maximum(smooth, regions, range(regions.max() + 1)))
+    cores = np.where((smooth > peaks[regions] / 3) & result.run.atom_mask, regions, -1)
+    return [Outline(cores == index, f"cloud {index}" * (len(peaks) > 1)) for index in range(len(peaks))]
+
+
+def _unit(unit: str) -> str:
+    """A parameter whose unit is unknown stands in brackets."""
+    return (
+        re.sub(r"^1/|/(?=\[)", " per ", re.sub(r"\[(.*?)\]", r"[unit of \1]", unit))
+        .replace("[", "")
+        .replace("]", "")
+        .strip()
+    )
 
 
 def _odd_shots(result: Analysis) -> list[Finding]:
@@ -136,7 +201,7 @@ def _laws(result: Analysis, mode: int) -> str:
         ["of", "parameter", "law"], sort=False
     ):
         values = [
-            f"{row['quantity'].replace('_', ' ')} {with_error(row['value'], row['error'])} {row['unit']}"
+            f"{row['quantity'].replace('_', ' ')} {with_error(row['value'], row['error'])} {_unit(row['unit'])}"
             for row in rows.to_dict("records")
         ]
         text += f" Against {parameter}, {of} {LAW_PHRASES[str(law)]}: {', '.join(values)}."
@@ -144,20 +209,32 @@ def _laws(result: Analysis, mode: int) -> str:
 
 
 def _causes(result: Analysis) -> Section:
+    def named(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(mode=[result.names[index] for index in table["mode"]])
+
     budget = result.budget.set_index("cause").map(lambda share: f"{share:.1%}").reset_index()
-    panels = [
-        Panel(
-            "Noise budget",
-            "Shares of the total variance: what the parameters explain, and the rest.",
-            table=budget,
-        )
-    ]
-    if len(result.drivers):
-        panels.insert(0, Panel("Drivers", table=result.drivers))
+    shares = readable(
+        budget, share="Share of the variance", explained="Explained by parameters", rest="Unexplained"
+    )
+    panels = [Panel("Noise budget", table=shares)]
     if len(result.laws):
-        panels.append(Panel("Laws", "A law is named only if its residuals pass a test.", table=result.laws))
+        laws = readable(named(result.laws).assign(unit=result.laws["unit"].map(_unit)), of="Measure")
+        panels.insert(0, Panel("Laws", "A law is named only if its residuals pass a test.", table=laws))
+    if len(result.drivers):
+        links = named(result.drivers).assign(
+            explained=result.drivers["explained"].map(percent),
+            p_value=result.drivers["p_value"].map("{:.1g}".format),
+        )
+        headings = {"lag": "Shots later", "p_value": "Chance of a fluke", "together": "Scanned together with"}
+        panels.insert(0, Panel("Drivers", table=readable(links, **headings)))
     text = (
         f"Each mode was tested against the shot order and {counted(len(result.run.parameters), 'logged parameter')}, "
         "with a 1% chance of any false link."
     )
-    return Section("Causes", text + " None was found." * result.drivers.empty, panels, "causes")
+    return Section(
+        "Drivers, laws and noise budget",
+        text + " None was found." * result.drivers.empty,
+        panels,
+        "causes",
+        folded=True,
+    )

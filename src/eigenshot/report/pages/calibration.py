@@ -4,8 +4,8 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.calibration import Calibration
-from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, by_shot, with_error
-from eigenshot.report.pages import phase, run
+from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, Value, by_shot
+from eigenshot.report.pages import phase, run, shots
 
 
 def page(result: Calibration) -> Page:
@@ -24,42 +24,48 @@ def page(result: Calibration) -> Page:
         "variances",
     )
     name, *values = _measured(result)
+    readout, found = result.readout, findings(result)
+    table = run.with_columns(result.run, dict(zip((name, f"{name}_error"), values, strict=True)))
     return Page(
         "Timing calibration",
-        [*run.cautions(result.run), *findings(result), run.finding(result.run)],
+        [*run.cautions(result.run), *found, run.finding(result.run)],
         [
-            section(result),
-            *([phase.ports(result.readout)] if result.readout else []),
+            *phase.marked([section(result)], bool(result.doubts)),
+            *([phase.ports(readout)] if readout else []),
             run.section(result.run),
         ],
-        run.with_columns(result.run, dict(zip((name, f"{name}_error"), values, strict=True))),
+        table,
         run.numbers(result.run) | {name: getattr(result, name) for name in names},
+        shots.explorer(
+            table, [name], readout.shots if readout else None, readout.mean if readout else result.run.mask
+        ),
+        [value for finding in found for value in finding.values],
+        phase.overview(readout) if readout else None,
+        run.origin(result.run, "calibrate"),
     )
 
 
 def findings(result: Calibration) -> list[Finding]:
+    name, unit = result.scan_name, result.run.units.get(result.scan_name, "")
     if not result.detected:
-        return [
-            Finding(
-                f"No interference was detected at any {result.scan_name}, so there is no best value.", "curve"
-            )
-        ]
+        return [Finding(f"No interference was detected at any {name}, so there is no best value.", "curve")]
     if result.doubts:
         return [
-            Finding(f"There is no best {result.scan_name} to trust: {doubt}.", "curve")
-            for doubt in result.doubts
+            Finding.doubting(f"There is no best {name} to trust", doubt, "curve") for doubt in result.doubts
         ]
-    texts = [f"The contrast is highest at {result.scan_name} = {with_error(result.best, result.best_error)}."]
-    if result.inside:
-        texts.append(
-            f"The visibility there is {with_error(result.visibility, result.visibility_error)}, and falls off with a "
-            f"Gaussian width of {with_error(result.width, result.width_error)}."
+    best = Value(f"best {name}", result.best, result.best_error, unit, doubted=not result.inside)
+    peak = Finding(
+        f"The contrast is highest at {name} = {best.digits}.", "curve", values=[best], doubted=best.doubted
+    )
+    if not result.inside:
+        text = (
+            "Caution: the peak may lie beyond the scan, since the contrast is seen to fall on one side only."
         )
-    else:
-        texts.append(
-            "That may lie beyond the scan, since the contrast is seen to fall on one side only: scan further."
-        )
-    return [Finding(text, "curve") for text in texts]
+        return [Finding(text, "curve", "caution", "Scan further."), peak]
+    height = Value("visibility there", result.visibility, result.visibility_error)
+    width = Value("Gaussian width", result.width, result.width_error, unit)
+    text = f"The visibility there is {height.digits}, and falls off with a Gaussian width of {width.digits}."
+    return [peak, Finding(text, "curve", values=[height, width])]
 
 
 def _measured(result: Calibration) -> tuple[str, Array, Array]:
@@ -83,9 +89,11 @@ def section(result: Calibration) -> Section:
             else np.r_[2 * swing, np.nan, 2 * swing]
         )
         fractions.append(Series("line", np.r_[grid, np.nan, grid], edges, "envelope"))
+    marks = [(result.best, "best")] * result.trusted
+    label = phase.fraction_label(result.readout) if name == "fraction" else name
     figures = [
-        Chart("Signal variance", result.scan_name, "variance of the fraction", variances),
-        Chart("Every shot", result.scan_name, name, fractions),
+        Chart("Every shot", result.scan_name, label, fractions, marks=marks),
+        Chart("Signal variance", result.scan_name, "variance of R", variances, marks=marks),
     ]
     text = "The variance is 0 where no signal was identified. The best value comes from all shots at once."
     return Section("Contrast", text, [Panel(figures=figures)], "curve", plotted=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from eigenshot.physics.comparison import Comparison
-from eigenshot.report.page import Finding, Page, Panel, Picture, Section, listed, with_error
+from eigenshot.report.page import Finding, Page, Panel, Picture, Section, listed, readable, with_error
 
 
 def page(result: Comparison) -> Page:
@@ -29,16 +29,23 @@ def page(result: Comparison) -> Page:
     text = "Errors are those of the differences, with the part that the probe's own structure adds. The chance of any false change is 1%."
     sections = [
         Section("Mean images", panels=[Panel(figures=images)], plotted=True),
-        Section("Atoms", text, [Panel(table=result.tested)], "changes"),
+        Section("Atoms", text, [Panel(table=_table(result.tested))], "changes"),
         Section(
             "Light",
             "" if len(result.light) else "Nothing has changed.",
-            [Panel(table=result.light)] * bool(len(result.light)),
+            [Panel(table=_table(result.light))] * bool(len(result.light)),
             "light",
         ),
     ]
     numbers = {name: getattr(result, name) for name in ("changes", "light", "new_modes", "lost_modes")}
     return Page("What changed", findings, sections, result.tested, numbers)
+
+
+def _table(changes: pd.DataFrame) -> pd.DataFrame:
+    shown = changes.assign(
+        after=changes["after"] - changes["before"], p_value=changes["p_value"].map("{:.1g}".format)
+    )
+    return readable(shown.rename(columns={"after": "value"}), value="Change", p_value="Chance of a fluke")
 
 
 def sentences(changes: pd.DataFrame) -> list[str]:

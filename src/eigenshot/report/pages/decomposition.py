@@ -72,7 +72,7 @@ def caveats(result: Decomposition, noun: str) -> list[str]:
     block = np.flatnonzero(result.unresolved)
     names = listed(list(block)) if len(block) < 4 else f"{block[0]} to {block[-1]}"
     checks = {
-        f"Its {noun}s {names} are Gaussian, so they can't be told apart.": len(block) > 0,
+        f"The {noun}s {names} are Gaussian, so they can't be told apart.": len(block) > 0,
         "There are too few samples to separate so many reliably.": len(result.variances) > 1
         and result.samples_per_component < 10
         and not result.spatial,

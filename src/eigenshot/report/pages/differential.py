@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from eigenshot.physics.interference.differential import DifferentialPhase
-from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, by_shot, with_error
+from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, Value, by_shot, with_error
 
 
 def page(result: DifferentialPhase) -> Page:
@@ -16,13 +16,16 @@ def page(result: DifferentialPhase) -> Page:
         "b",
         [by_shot(result.signals[:, 1], "shots", x=result.signals[:, 0]), Series("line", a, b, "fit")],
     )
+    value = Value("phase difference", result.value, result.error, "rad", bool(result.doubts))
     return Page(
         "Differential phase",
         [
-            *(Finding(f"Don't trust this: {doubt}.") for doubt in result.doubts),
+            *(Finding.doubting("Don't trust this", doubt) for doubt in result.doubts),
             Finding(
                 f"The phase difference is {with_error(result.value, result.error)} rad. Its sign can't be known.",
                 "pairs",
+                values=[value],
+                doubted=value.doubted,
             ),
         ],
         [Section("Signals", panels=[Panel(figures=[chart])], anchor="pairs", plotted=True)],
@@ -31,4 +34,5 @@ def page(result: DifferentialPhase) -> Page:
             name: getattr(result, name)
             for name in ("value", "error", "doubts", "offsets", "amplitudes", "noise")
         },
+        headlines=[value],
     )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from eigenshot.physics.measurement import Measurement
-from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, by_shot
-from eigenshot.report.pages import comparison, modes, run
+from eigenshot.report.page import Chart, Finding, Page, Panel, Section, Series, Value, by_shot, readable
+from eigenshot.report.pages import comparison, modes, run, shots
 
 
 def page(result: Measurement) -> Page:
@@ -21,7 +21,7 @@ def page(result: Measurement) -> Page:
     chart = Chart("Misfit over its limit", "shot", "novelty", [by_shot(result.novelty, "shots"), limit])
     fit = Section(
         "Fit of the basis",
-        panels=[Panel(figures=[chart], table=flagged if len(flagged) else None)],
+        panels=[Panel(figures=[chart], table=readable(flagged) if len(flagged) else None)],
         anchor="fit",
         plotted=True,
     )
@@ -33,8 +33,11 @@ def page(result: Measurement) -> Page:
             Finding(verdict, "fit"),
             run.finding(result.run),
         ],
-        [fit, modes.section(result), run.section(result.run)],
+        [fit, *modes.sections(result), run.section(result.run)],
         table,
         run.numbers(result.run) | {"flagged": flagged, "changes": result.changes, "modes": result.mode_table},
-        modes.explorer(result, table),
+        shots.explorer(table, result.names, result.shots, result.modes.mean, result.modes),
+        [Value("shots outside the basis", len(flagged)), Value("measures that changed", len(result.changes))],
+        run.overview(result.run, result.modes.mean),
+        run.origin(result.run, "apply"),
     )

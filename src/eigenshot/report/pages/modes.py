@@ -1,6 +1,6 @@
 """The parts of a report that are about named modes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,23 @@ from eigenshot.arrays import Array
 from eigenshot.physics.analysis import InModes
 from eigenshot.physics.causes.modes import SHAKY
 from eigenshot.physics.causes.parameters import ORDER
-from eigenshot.physics.causes.residuals import binned_view, residuals
 from eigenshot.physics.measurement import Measurement
 from eigenshot.report.page import (
     Chart,
-    Explorer,
     Panel,
     Picture,
     Section,
     Series,
     by_shot,
+    counted,
     histogram,
     percent,
     plottable,
+    readable,
 )
+from eigenshot.report.pages.run import doubted_labels, picture
 
 MOST_PANELS = 12
-THUMBNAIL_BYTES = 2_500_000  # for all shots together
 
 
 def columns(result: InModes) -> dict[str, Array]:
@@ -52,139 +52,143 @@ def _rms(result: InModes) -> Array:
     return np.asarray(np.sqrt(np.sum(weights**2, axis=0) / (len(weights) or np.nan)))
 
 
-def section(
-    result: InModes, drivers: pd.DataFrame | None = None, curves: pd.DataFrame | None = None
-) -> Section:
-    rows = result.mode_table.to_dict("records")
-    panels = [
-        _panel(result, index, row, drivers, curves)
-        for index, row in enumerate(rows[:MOST_PANELS])
-        if not row["secondary"]
-    ]
-    if minor := [index for index, row in enumerate(rows) if row["secondary"] or index >= MOST_PANELS]:
-        table = result.mode_table[["label", "detail", "rms", "unit"]].assign(detail=list(map(detail, rows)))
-        if isinstance(result, Measurement):
-            table.insert(3, "saved rms", table["rms"])
-            table["rms"] = _rms(result)
-        table = table.loc[minor].reset_index(names="mode")
-        panels.append(Panel("Further modes", "", table=table))
-    return Section(
-        "Modes",
-        "Each is one cause. Its image is what a weight of 1 adds to the mean.",
-        panels,
-        "modes",
-        plotted=True,
-    )
+def promoted(result: InModes) -> list[int]:
+    """The modes that come back when the shots are resampled, and so get a card."""
+    table = result.mode_table
+    return list(map(int, np.flatnonzero(~(table["stability"] < SHAKY) & ~table["secondary"])[:MOST_PANELS]))
 
 
-def _panel(
+def sections(
     result: InModes,
-    index: int,
-    row: dict[Any, Any],
-    drivers: pd.DataFrame | None,
-    curves: pd.DataFrame | None,
-) -> Panel:
-    mean, image, weights = result.modes.mean, result.modes.components[index], result.modes.weights[:, index]
-    label = f"weight in {row['unit']}"
+    drivers: pd.DataFrame | None = None,
+    curves: pd.DataFrame | None = None,
+    sentences: Mapping[int, str] | None = None,
+) -> list[Section]:
+    """A card for each promoted mode, and the others folded away."""
+    rows, shown = result.mode_table.to_dict("records"), promoted(result)
+
+    def card(index: int) -> Panel:
+        return _card(
+            result,
+            index,
+            rows[index],
+            _charts(result, index, drivers, curves),
+            (sentences or {}).get(index, ""),
+        )
+
+    minor = [index for index in range(len(rows)) if index not in shown]
+    table = result.mode_table.assign(mode=result.names, detail=list(map(detail, rows)))
+    if isinstance(result, Measurement):
+        table = table.assign(rms=_rms(result), rms_error=np.nan)
+    table = readable(
+        table.loc[minor, ["mode", "detail", "rms", "rms_error", "unit", "stability"]], rms="Varies by, rms"
+    )
+    others = [
+        Panel(table=table),
+        *(card(index) for index in minor if index < MOST_PANELS and not rows[index]["secondary"]),
+    ]
+    text = "Each picture is what one unit of the quantity adds to the mean image: red is more atoms, and blue fewer."
+    weak = "These are weak, or don't come back when the shots are resampled. Don't interpret them."
+    return [
+        Section("Evidence", text, list(map(card, shown)), "modes", plotted=True),
+        Section(
+            f"{counted(len(minor), 'weak or unstable mode')}", weak, others * bool(minor), "weak", folded=True
+        ),
+    ]
+
+
+def _charts(
+    result: InModes, index: int, drivers: pd.DataFrame | None, curves: pd.DataFrame | None
+) -> list[Chart]:
+    """The mode against its driver, with each law and what that leaves."""
+    run, name, weights = result.run, result.names[index], result.modes.weights[:, index]
     names = (
         []
         if drivers is None
-        else [name for name in drivers["parameter"][drivers["mode"] == index] if name != ORDER]
+        else [each for each in drivers["parameter"][drivers["mode"] == index] if each != ORDER]
     )
-    against = names[0] if names and names[0] in result.run.table else ORDER
-    along = f"{against} in {unit}" if (unit := result.run.units.get(against)) else against
-    x = plottable(result.run.table[against]) if against != ORDER else np.arange(len(weights))
-    series, charts = [by_shot(weights, "shots", x=x)], []
-    own: Iterable[tuple[Any, pd.DataFrame]] = (
-        []
-        if curves is None
-        else curves[(curves["mode"] == index) & (curves["parameter"] == against)].groupby("of", sort=False)
-    )
-    for of, curve in own if x.dtype.kind in "iuf" else []:
-        line = Series("line", curve["x"].to_numpy(), curve["y"].to_numpy(), "law")
+    against = names[0] if names and names[0] in run.table else ORDER
+    along = f"{against} in {unit}" if (unit := run.units.get(against)) else against
+    x = plottable(run.table[against]) if against != ORDER else np.arange(len(weights))
+    label = f"{name} in {result.mode_table['unit'][index]}"
+    own: Iterable[tuple[Any, pd.DataFrame]] = []
+    if curves is not None and x.dtype.kind in "iuf":
+        own = curves[(curves["mode"] == index) & (curves["parameter"] == against)].groupby("of", sort=False)
+    charts = []
+    for of, curve in own:
+        title, values, y_label, key = name, weights, label, "Weights"
         if str(of).endswith(("width_row", "width_column")):
-            unit, scale = (
-                ("µm", result.run.reduction.optics.pixel)
-                if result.run.pixel and result.run.reduction
-                else ("pixels", 1)
+            scale = run.reduction.optics.pixel if run.pixel and run.reduction else None
+            title = key = str(of)
+            values, y_label = (
+                run.table[of].to_numpy() * (scale or 1),
+                f"{of} in {'µm' if scale else 'pixels'}",
             )
-            charts.append(
-                Chart(
-                    str(of),
-                    along,
-                    unit,
-                    [by_shot(result.run.table[of].to_numpy() * scale, "shots", x=x), line],
-                )
-            )
-        else:
-            series.append(line)
-    if names and len(series) == 1 and not charts and x.dtype.kind in "iuf":
-        means = pd.Series(weights).groupby(
+        law = Series("line", curve["x"].to_numpy(), curve["y"].to_numpy(), "law")
+        left = by_shot(values - np.interp(x, law.x, law.y), x=x)
+        charts += [
+            Chart(
+                f"{title} against {against}", along, y_label, [by_shot(values, "shots", x=x), law], key=key
+            ),
+            Chart(
+                "What the law leaves",
+                along,
+                y_label,
+                [left],
+                key=f"Residuals of {key}".removesuffix(" of Weights"),
+            ),
+        ]
+    if charts:
+        return charts
+    series = [by_shot(weights, "shots", x=x)]
+    if names and x.dtype.kind in "iuf":
+        groups = (
             x if len(np.unique(x)) <= len(x) / 2 else pd.qcut(x, max(2, len(x) // 5), duplicates="drop").codes
         )
-        series.append(
-            Series(
-                "line",
-                pd.Series(x).groupby(means.ngroup()).mean().to_numpy(),
-                means.mean().to_numpy(),
-                "means",
-            )
-        )
-    push = np.float32(2 * row["rms"])
-    low, high = mean - push * image, mean + push * image
+        means = pd.DataFrame({"x": x, "y": weights}).groupby(groups).mean()
+        series.append(Series("line", means["x"].to_numpy(), means["y"].to_numpy(), "means"))
+    return [Chart(f"{name} against {against}", along, label, series, key="Weights")]
+
+
+def _extremes(result: InModes, index: int, push: float) -> list[Picture]:
+    mean, image = result.modes.mean, result.modes.components[index]
+    low, high = mean - np.float32(push) * image, mean + np.float32(push) * image
     if (model := result.model) and model.aligned:  # where the mode's image is only a tangent
-        change = np.outer([-1, 1], np.eye(len(result.labels))[index]) * min(
-            push, 0.9 * np.nanmax(abs(weights))
-        )
-        low, high = model.render(
-            *model.changed(
-                np.zeros((2, len(model.quantities[0].filter))), np.zeros((2, len(model.filters))), change
-            )
-        )
+        reach = min(push, 0.9 * np.nanmax(abs(result.modes.weights[:, index])))
+        change = np.outer([-1, 1], np.eye(len(result.labels))[index]) * reach
+        start = np.zeros((2, len(model.quantities[0].filter))), np.zeros((2, len(model.filters)))
+        low, high = model.render(*model.changed(*start, change))
     limits = Picture("", np.maximum(low, high)).scale()
-    figures: list[Picture | Chart] = [
-        Picture(f"Mode {index}: {row['label']}", image, signed=True),
-        Picture("Mean − 2σ", low, limits=limits),
-        Picture("Mean + 2σ", high, limits=limits),
-        *(
-            charts[:2]
-            or [
-                Chart("Weights", along, label, series),
-                Chart("Histogram", label, "shots", [histogram(weights)]),
-            ]
-        ),
+    return [
+        picture(result.run, mean, f"Mean {sign} 2σ", each, limits=limits, unit="OD")
+        for sign, each in (("−", low), ("+", high))
     ]
-    text = f"{amount(row['rms'], row['unit'])} rms, {percent(result.modes.variances[index] / result.modes.total_variance)} of the variance."
+
+
+def _card(result: InModes, index: int, row: dict[Any, Any], charts: list[Chart], sentence: str) -> Panel:
+    name, unit, key = result.names[index], row["unit"], f"Mode {index}"
+    title, pattern = f"Change in OD for 1 {unit}".replace("pixels", "pixel"), result.modes.components[index]
+    image = picture(result.run, result.modes.mean, title, pattern, signed=True, key=key)
+    if row["label"] in ("fringe", "offset", "halo", "unknown"):  # these need not lie on the atoms
+        image = Picture(title, pattern, signed=True, pixel=result.run.pixel, key=key)
+    charts = [
+        *charts,
+        Chart("Histogram", f"{name} in {unit}", "shots", [histogram(result.modes.weights[:, index])]),
+    ]
+    text = sentence or f"It varies by {amount(row['rms'], unit)} rms."
     if isinstance(result, Measurement):
-        here = amount(_rms(result)[index], row["unit"])
-        text = f"These shots: {here} rms about the saved mean. The saved run: {text}"
-    text += f" One shot's noise is {amount(row['noise'], row['unit'])}." if row["noise"] > 0 else ""
-    text += f" Stability {row['stability']:.2f}." * bool(np.isfinite(row["stability"]))
-    text += f" It and mode {row['partner']} are the sine and cosine of one motion." * (row["partner"] >= 0)
-    title = f"Mode {index}: {row['label']}" + f", {detail(row)}" * (row["label"] in ("shift", "width"))
-    doubt = "unstable" if row["stability"] < SHAKY else "fits no name" if row["label"] == "unknown" else ""
-    return Panel(title, text, figures, doubt=doubt, anchor=f"mode{index}")
-
-
-def explorer(result: InModes, table: pd.DataFrame) -> Explorer:
-    """All that varies in the table, and small images of the shots if they are at hand."""
-    varying = [
-        name
-        for name in table.columns
-        if name not in ("file", "set_aside") and not name.endswith("_error") and table[name].nunique() > 1
-    ]
-    first = [name for name in result.names if name in varying]
-    values = {name: plottable(table[name]) for name in dict.fromkeys([*first, *varying])}
-    values[ORDER] = np.arange(len(table))
-    if result.shots is None:
-        return Explorer(values)
-    basis, used = result.modes, result.run.used
-    view = binned_view(
-        basis.mean.shape, min(128**2, THUMBNAIL_BYTES // (len(used) + 4 * len(basis.variances)))
+        text = f"These shots: {amount(_rms(result)[index], unit)} rms about the saved mean. The saved run: {amount(row['rms'], unit)}."
+    text += f" It holds {percent(result.modes.variances[index] / result.modes.total_variance)} of the images' variance."
+    text += f" One shot measures it to {amount(row['noise'], unit)}." if row["noise"] > 0 else ""
+    text += (
+        f" It and {result.names[row['partner']]} are the sine and cosine of one motion."
+        if row["partner"] >= 0
+        else ""
     )
-    left = result.shots.blocks.with_nan_rows(
-        residuals(result.shots.blocks, basis, np.nan_to_num(basis.weights[used]), view)
+    doubt = (
+        "unstable"
+        if row["stability"] < SHAKY
+        else "see the caution" * (row["label"] in doubted_labels(result.run))
     )
-    return Explorer(
-        values, view.step, view.of(basis.mean), view.of(basis.components), np.nan_to_num(basis.weights), left
-    )
+    more: list[Picture | Chart] = [*_extremes(result, index, 2 * row["rms"]), *charts[2:]]
+    return Panel(name, text, [image, *charts[:2]], doubt=doubt, anchor=f"mode{index}", more=more, key=key)

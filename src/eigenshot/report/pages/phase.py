@@ -1,6 +1,8 @@
 """The report on an interferometer's phase."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,16 @@ from eigenshot.arrays import Array
 from eigenshot.physics.interference.arcsine import density
 from eigenshot.physics.interference.phase import Phase
 from eigenshot.report.page import (
+    COLOURS,
     Chart,
     Finding,
+    Outline,
     Page,
     Panel,
     Picture,
     Section,
     Series,
+    Value,
     by_shot,
     counted,
     histogram,
@@ -24,7 +29,7 @@ from eigenshot.report.page import (
     percent,
     with_error,
 )
-from eigenshot.report.pages import peaks, run
+from eigenshot.report.pages import peaks, run, shots
 
 PER_SHOT = (
     "fraction",
@@ -54,11 +59,10 @@ NUMBERS = (
 
 
 def page(result: Phase) -> Page:
-    sections = [ports(result)]
-    if len(result.port_centres):
-        sections.append(readout(result))
+    sections = [readout(result)] if len(result.port_centres) else []
     if result.allan is not None and np.isfinite(result.noise["total"]):
         sections.append(_noise(result, result.allan))
+    sections.append(ports(result))
     if result.peaks:
         sections.append(peaks.section(result.peaks, (result.reference, result.fraction)))
     columns = {name: values for name in PER_SHOT if (values := getattr(result, name)) is not None}
@@ -74,45 +78,102 @@ def page(result: Phase) -> Page:
     numbers: dict[str, Any] = {name: getattr(result, name) for name in NUMBERS}
     numbers["fringe"] = asdict(result.fringe) if result.fringe else None
     numbers["allan"] = None if result.allan is None else result.allan.to_dict("records")
+    table, found = run.with_columns(result.run, columns), findings(result)
     return Page(
         "Interferometer phase",
-        [*run.cautions(result.run), *findings(result), run.finding(result.run)],
-        [*sections, run.section(result.run)],
-        run.with_columns(result.run, columns),
+        [
+            *found[: len(result.doubts)],
+            *run.cautions(result.run),
+            *found[len(result.doubts) :],
+            run.finding(result.run),
+        ],
+        [*marked(sections, bool(result.doubts)), run.section(result.run)],
+        table,
         run.numbers(result.run) | numbers,
+        shots.explorer(table, ["phase", "fraction"], result.shots, result.mean),
+        [value for finding in found for value in finding.values],
+        overview(result),
+        run.origin(result.run, "phase"),
+    )
+
+
+def marked(sections: Sequence[Section], doubted: bool) -> list[Section]:
+    """Mark each card of a result that is in doubt."""
+    return [
+        replace(each, panels=[replace(panel, doubt="in doubt" * doubted) for panel in each.panels])
+        for each in sections
+    ]
+
+
+def overview(result: Phase) -> Picture:
+    outlines = [
+        Outline(result.regions == port, str(port), COLOURS[port % len(COLOURS)])
+        for port in range(len(result.port_centres))
+    ]
+    return run.overview(
+        result.run,
+        result.mean,
+        outlines,
+        marks=[(row, column, "×") for row, column in result.parasitic_centres],
     )
 
 
 def findings(result: Phase) -> list[Finding]:
-    count = len(result.port_centres)
+    count, doubted = len(result.port_centres), bool(result.doubts)
+    found = [Finding.doubting("Don't trust the phase", doubt, "readout") for doubt in result.doubts]
     if not result.detected:
         why = (
             f"the shares of the {count} ports don't vary beyond the noise"
             if count
             else "no cloud has fringes across it, and there are no two ports that share the atoms"
         )
-        return [Finding(f"No interference was detected, so there is no phase: {why}.", "ports")]
-    found = [Finding(f"Don't trust the phase: {doubt}.", "readout") for doubt in result.doubts]
+        return [*found, Finding(f"No interference was detected, so there is no phase: {why}.", "ports")]
+
+    def add(text: str, anchor: str, *values: Value) -> None:
+        found.append(
+            Finding(text, anchor, values=[replace(each, doubted=doubted) for each in values], doubted=doubted)
+        )
+
+    first, *others = _on_the_ports(result)
+    add(
+        first,
+        "ports",
+        Value("contrast" if result.spatial else "visibility", result.visibility, result.visibility_error),
+    )
+    found += [Finding(text, "ports") for text in others]
+    if np.isfinite(result.phase).any():
+        add(
+            _on_the_phase(result),
+            "readout",
+            Value("error of one shot's phase", np.nanmedian(result.phase_error), unit="rad"),
+        )
+    if (fringe := result.fringe) and fringe.significant:
+        text = (
+            f"The fringe against {result.scan_name} has period {with_error(fringe.period, fringe.period_error)}, "
+            f"phase {with_error(fringe.phase, fringe.phase_error)} rad at {fringe.origin:.15g}, amplitude "
+            f"{with_error(fringe.amplitude, fringe.amplitude_error)} and offset {with_error(fringe.offset, fringe.offset_error)}."
+        )
+        period = Value(
+            "fringe's period", fringe.period, fringe.period_error, result.run.units.get(result.scan_name, "")
+        )
+        found.append(Finding(text, "fringe", values=[period]))
+    elif fringe:
+        found.append(Finding(f"The shots show no clear fringe against {result.scan_name}.", "fringe"))
+    if np.isfinite((noise := result.noise).get("total", np.nan)):
+        add(
+            _on_the_noise(noise),
+            "noise",
+            Value("noise at mid-fringe", noise["total"], noise["total_error"], "rad"),
+        )
     if result.outside.any():
         text = f"The fraction lies far outside the fringe in {run.named(result.run, result.outside)}"
         found.append(Finding(f"{text}. Such a shot gets no phase.", "readout"))
-    found += [Finding(text, "ports") for text in _on_the_ports(result)]
-    if np.isfinite(result.phase).any():
-        found.append(Finding(_on_the_phase(result), "readout"))
-    if fringe := result.fringe:
-        text = f"The shots show no clear fringe against {result.scan_name}."
-        if fringe.significant:
-            text = (
-                f"The fringe against {result.scan_name} has period {with_error(fringe.period, fringe.period_error)}, "
-                f"phase {with_error(fringe.phase, fringe.phase_error)} rad at {fringe.origin:.15g}, amplitude "
-                f"{with_error(fringe.amplitude, fringe.amplitude_error)} and offset {with_error(fringe.offset, fringe.offset_error)}."
-            )
-        found.append(Finding(text, "fringe"))
-    if np.isfinite(result.noise.get("total", np.nan)):
-        found.append(Finding(_on_the_noise(result.noise), "noise"))
     unknown = "the sign of φ, " + "which port is the bright one (R or 1 − R), " * (count == 2)
     last = f"{unknown}or a background that has a port's own shape"
-    return [*found, Finding(f"The images can't tell {'the sign of φ' if result.spatial else last}.")]
+    return [
+        *found,
+        Finding(f"The images can't tell {'the sign of φ' if result.spatial else last}.", severity="note"),
+    ]
 
 
 def _on_the_ports(result: Phase) -> list[str]:
@@ -165,27 +226,24 @@ def _on_the_noise(noise: dict[str, float]) -> str:
 
 
 def ports(result: Phase) -> Section:
-    marks = [(row, column, str(port)) for port, (row, column) in enumerate(result.port_centres)]
-    figures = [
-        Picture(
-            "Mean image",
-            result.mean,
-            marks=marks + [(row, column, "×") for row, column in result.parasitic_centres],
-        )
-    ]
+    figures = [replace(overview(result), title="Mean image")]
+    picture = partial(run.picture, result.run, result.mean)
     if result.phase_map is not None and result.wavefront is not None and result.wavefront_error is not None:
-        figures += [
-            Picture("Phase across the clouds, rad", result.phase_map, signed=True),
-            Picture("Wavefront without the carrier, rad", result.wavefront, signed=True),
-            Picture("Its error, rad", result.wavefront_error),
+        maps = [
+            picture("Phase across the clouds, rad", result.phase_map, signed=True),
+            picture("Wavefront without the carrier, rad", result.wavefront, signed=True),
+            picture("Its error, rad", result.wavefront_error),
         ]
-    elif marks:
+        return Section("Wavefront", panels=[Panel(figures=maps, more=figures)], anchor="ports", plotted=True)
+    if len(result.port_centres):
         regions = np.where(result.regions >= 0, result.mean - result.background, np.nan)
         figures += [
-            Picture("Regions, without background", regions),
-            Picture("Background that was subtracted", result.background),
+            picture("Regions, without background", regions),
+            picture("Background that was subtracted", result.background),
         ]
-    return Section("Ports", panels=[Panel(figures=figures)], anchor="ports", plotted=True)
+    return Section(
+        "Ports and background", panels=[Panel(figures=figures)], anchor="ports", plotted=True, folded=True
+    )
 
 
 def _noise(result: Phase, allan: pd.DataFrame) -> Section:
@@ -201,7 +259,7 @@ def _noise(result: Phase, allan: pd.DataFrame) -> Section:
         ),
         Series("line", allan[along].to_numpy(), white, "white noise"),
     ]
-    figures = [Chart("Allan deviation", f"{along} averaged", "rad", series, log=True)]
+    figures = [Chart("Allan deviation", f"{along} averaged", "rad", series, log=True, log_x=True)]
     if result.unfolded is not None and result.residual is not None:
         figures += [
             Chart(
@@ -234,10 +292,16 @@ def _spatial_readout(result: Phase, contrast: Array, gradient: Array, errors: Ar
     )
 
 
+def fraction_label(result: Phase | None) -> str:
+    return f"R, the share in {f'port {result.reference}' if result else 'the reference port'}"
+
+
 def readout(result: Phase) -> Section:
     if result.contrast is not None and result.gradient is not None and result.gradient_error is not None:
         return _spatial_readout(result, result.contrast, result.gradient, result.gradient_error)
-    fraction = Chart("Fraction", "shot", "R", [by_shot(result.fraction, error=result.fraction_error)])
+    fraction = Chart(
+        "Fraction", "shot", fraction_label(result), [by_shot(result.fraction, error=result.fraction_error)]
+    )
     series = [bars := histogram(result.fraction, "shots")]
     first: list[Chart | Picture] = [fraction]
     if result.detected:
@@ -263,8 +327,12 @@ def readout(result: Phase) -> Section:
         grid = np.linspace(np.nanmin(result.scan), np.nanmax(result.scan), 400)
         points = by_shot(result.fraction, "shots", x=result.scan, error=result.fraction_error)
         fit = [Series("line", grid, result.fringe(grid), "fit")] * result.fringe.significant
-        second.append(Chart("Fringe", result.scan_name, "R", [points, *fit]))
+        second.append(Chart("Fringe", result.scan_name, fraction_label(result), [points, *fit]))
     if result.phase_map is not None:
-        second.append(Picture("Phase across the clouds, rad", result.phase_map, signed=True))
+        second.append(
+            run.picture(
+                result.run, result.mean, "Phase across the clouds, rad", result.phase_map, signed=True
+            )
+        )
     panels = [Panel(figures=first), Panel(figures=second, anchor="fringe")]
     return Section("Fraction and phase", panels=panels, anchor="readout", plotted=True)

@@ -1,5 +1,7 @@
 """The report on a recording's sources: each one's trace, spectrum and histogram."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -15,9 +17,10 @@ from eigenshot.report.page import (
     counted,
     histogram,
     listed,
+    percent,
     trace,
 )
-from eigenshot.report.pages import decomposition
+from eigenshot.report.pages import decomposition, run
 from eigenshot.separation.decomposition import Decomposition
 from eigenshot.separation.measures import kurtosis
 
@@ -31,9 +34,17 @@ def page(result: SeparatedRecording) -> Page:
     table = described(result.sources)
     if isinstance(found, Decomposition):
         table = table.assign(variance=found.variances, unresolved=found.unresolved)
-        findings += [Finding(caveat) for caveat in decomposition.caveats(found, "source")]
-    elif not found.converged:
-        findings.append(Finding("The search did not converge."))
+        caveats = decomposition.caveats(found, "source")
+        patterns = [pattern.real for pattern in found.components]
+        shares = found.variances / found.total_variance
+    else:
+        caveats = ["The search did not converge."] * (not found.converged)
+        patterns = list(np.sqrt(np.mean(abs(found.mixing) ** 2, axis=0)).T)
+        shares = result.sources.var(axis=0) / result.sources.var(axis=0).sum()
+    findings += [
+        Finding(caveat, "sources", "caution", "Record for longer, or ask for fewer with --n-components.")
+        for caveat in caveats
+    ]
     if result.dropped:
         findings.append(Finding(f"The cleaned recording lacks source {listed(result.dropped)}."))
     numbers = {
@@ -42,7 +53,42 @@ def page(result: SeparatedRecording) -> Page:
         "converged": found.converged,
         "sources": table,
     }
-    return Page("Sources", findings, [section(result.sources, table, result.rate)], table, numbers)
+    sources = section(result.sources, table, result.rate)
+    panels = [
+        replace(
+            panel,
+            text=f"{percent(share)} of the variance. {panel.text}",
+            figures=[
+                Chart("Pattern", "", "", [Series("bars", np.array(result.channels), pattern)]),
+                *panel.figures[:2],
+            ],
+            more=panel.figures[2:],
+            doubt="dropped" if index in result.dropped else panel.doubt,
+            tick=index in result.dropped,
+        )
+        for index, (panel, pattern, share) in enumerate(zip(sources.panels, patterns, shares, strict=False))
+    ]
+    recipe = {
+        "separate": {name: value for name, value in result.recipe["separate"].items() if name != "drop"}
+    }
+    origin = run.origin_of(recipe, "separate", [counted(len(result.channels), "channel")])
+    return Page(
+        "Sources",
+        findings,
+        [_stacked(result), replace(sources, panels=panels)],
+        table,
+        numbers,
+        origin=origin,
+    )
+
+
+def _stacked(result: SeparatedRecording) -> Section:
+    sources = result.sources.real.T[:MOST_PANELS]
+    scaled = (source / (2 * np.quantile(abs(source), 0.999) + 1e-300) for source in sources)
+    series = [trace(source - index, result.rate or 1, 1200) for index, source in enumerate(scaled)]
+    rows = [f"source {index}" + " (dropped)" * (index in result.dropped) for index in range(len(sources))]
+    chart = Chart("All sources", "time" if result.rate else "sample", "", series, rows=rows)
+    return Section("Overview", panels=[Panel(figures=[chart])], anchor="overview")
 
 
 def described(sources: Array) -> pd.DataFrame:

@@ -52,7 +52,7 @@ def page(
         sections.append(on_phase.readout(phase))
     if analysis:
         findings += on_analysis.findings(analysis)
-        sections.append(modes.section(analysis))
+        sections.append(modes.sections(analysis)[0])
     return Page("Live", findings, sections, pd.DataFrame())
 
 

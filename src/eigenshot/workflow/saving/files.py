@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -40,7 +41,12 @@ def write_all(result: Result, folder: Path) -> Page:
 
 def _write_texts(result: Result, folder: Path) -> Page:
     page = page_of(result)
-    summary = {"eigenshot": version("eigenshot"), "findings": [finding.text for finding in page.findings]}
+    summary = {
+        "eigenshot": version("eigenshot"),
+        "findings": list(map(str, page.findings)),
+        "headlines": list(map(asdict, page.headlines)),
+        "statements": list(map(asdict, page.findings)),
+    }
     texts = {
         "report.html": render(page),
         "summary.json": json.dumps(json_ready(summary | page.numbers), indent=2, ensure_ascii=False) + "\n",
