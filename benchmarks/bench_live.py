@@ -38,9 +38,12 @@ class Watcher:
         self.address = self.process.stdout.readline().split()[5]
         threading.Thread(target=self.process.stdout.read, daemon=True).start()
 
-    def shots(self):
+    def latest(self):
         with build_opener(ProxyHandler({})).open(self.address + "latest") as answer:
-            return json.load(answer)["shots"]
+            return json.load(answer)
+
+    def shots(self):
+        return self.latest()["shots"]
 
     def until(self, count):
         while self.shots() < count:
@@ -61,16 +64,20 @@ def link(stock, folder, shot):
 
 
 def paced(stock, folder, count):
-    """The delay of each shot from its last file to the endpoint, at 10 shots a second."""
-    watcher, written, seen = Watcher(folder), [], []
+    """At 10 shots a second: each one's delay from its last file to the endpoint, whether it had a phase, and the peak memory."""
+    watcher, written, seen, phased = Watcher(folder), [], [], []
     while len(seen) < count:
         if len(written) < count and (not written or time.perf_counter() > written[0] + 0.1 * len(written)):
             link(stock, folder, len(written))
             written.append(time.perf_counter())
-        seen += [time.perf_counter()] * (watcher.shots() - len(seen))
+        latest = watcher.latest()
+        new = latest["shots"] - len(seen)
+        seen += [time.perf_counter()] * new
+        phased += [(latest["last"] or {}).get("phase") is not None] * new
         time.sleep(0.01)
+    peak = watcher.peak()
     watcher.stop(signal.SIGKILL)
-    return 1000 * np.subtract(seen, written)
+    return 1000 * np.subtract(seen, written), np.array(phased), peak
 
 
 def refreshing(run):
@@ -100,11 +107,10 @@ def rows():
         for role, stack in run.frames().items():
             for shot, frame in enumerate(stack):
                 tifffile.imwrite(stock / f"{role}_{shot}.tif", frame)
-        yield Row(
-            "Delay at 10 shots a second, 95th percentile of 400",
-            np.quantile(paced(stock, steady, 400), 0.95),
-            "ms",
-        )
+        delays, phased, peak = paced(stock, steady, 400)
+        yield Row("Delay at 10 shots a second, 95th percentile of 400", np.quantile(delays, 0.95), "ms")
+        yield Row("Of those, shots that had no phase on arrival", np.sum(~phased), "")
+        yield Row("Peak memory meanwhile", peak, "MB")
 
         stops = np.sort(np.random.default_rng(0).integers(600, SHOTS - 600, KILLS))
         written, watcher = 0, Watcher(long)

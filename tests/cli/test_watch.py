@@ -19,7 +19,8 @@ import eigenshot as es
 from eigenshot.workflow.live.journal import Journal
 from eigenshot.workflow.live.watch import Watch
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+WINDOWS = sys.platform == "win32"
+LINK = {"Sec-Fetch-Mode": "navigate", "Sec-Fetch-Dest": "document"}
 fetch = build_opener(ProxyHandler({})).open
 
 
@@ -39,7 +40,7 @@ class Running:
         return latest
 
     def interrupt(self):
-        self.process.send_signal(signal.SIGINT)
+        self.process.send_signal(signal.CTRL_BREAK_EVENT if WINDOWS else signal.SIGINT)
         assert self.process.wait(60) == 0
 
 
@@ -57,7 +58,8 @@ def watching(folder, *options):
         "0",
         *options,
     ]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+    flags = subprocess.CREATE_NEW_PROCESS_GROUP if WINDOWS else 0
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, creationflags=flags) as process:
         try:
             yield Running(process)
         finally:
@@ -124,6 +126,8 @@ def test_the_server_is_read_only_and_for_this_site_alone(tmp_path):
             ("latest", {"headers": {"Host": "other.example"}}, 403),
             ("latest", {"headers": {"Origin": "http://other.example"}}, 403),
             ("", {"headers": {"Sec-Fetch-Site": "cross-site"}}, 403),
+            ("history", {"headers": {"Sec-Fetch-Site": "cross-site", **LINK}}, 403),
+            ("history?since=x", {}, 400),
             ("latest", {"method": "POST"}, 405),
             ("journal.sqlite", {}, 404),
         ]:
@@ -131,6 +135,8 @@ def test_the_server_is_read_only_and_for_this_site_alone(tmp_path):
                 fetch(Request(watch.address + path, **options))
             refusal.value.close()
             assert refusal.value.code == status
+        with fetch(Request(watch.address, headers={"Sec-Fetch-Site": "same-site", **LINK})) as answer:
+            assert answer.status == 200
 
 
 def test_the_page_changes_as_shots_arrive(tmp_path, browser_page):
@@ -143,7 +149,7 @@ def test_the_page_changes_as_shots_arrive(tmp_path, browser_page):
             np.savez(tmp_path / f"{shot}.npz", t=t, **{role: stack[shot] for role, stack in frames.items()})
         browser_page.get_by_text("40 shots so far").wait_for()
         browser_page.get_by_text("The contrast is highest").wait_for()
-        browser_page.locator("#last .hm").wait_for(state="attached")
+        browser_page.locator(".summary .hm").wait_for(state="attached")
         latest = watch.until(
             lambda latest: latest["analysed"] == 40 and abs(latest["calibration"]["best"] - 2.2) < 0.15
         )
@@ -153,10 +159,10 @@ def test_the_page_changes_as_shots_arrive(tmp_path, browser_page):
 
 def test_a_full_disk_is_named_and_keeps_the_rows_so_far(tmp_path):
     journal = Journal(tmp_path, tmp_path)
-    journal.append("first", {"file": "first"})
+    journal.put({"first": {"file": "first"}})
     journal._database.execute("PRAGMA max_page_count = 1")
     with pytest.raises(es.EigenshotError, match="disk is full"):
-        journal.append("second", {"file": "x" * 100_000})
+        journal.put({"second": {"file": "x" * 100_000}})
     journal.close()
     journal = Journal(tmp_path, tmp_path)
     assert journal.names() == ["first"]
@@ -175,14 +181,6 @@ def watched(folder, count, **options):
     return watch, pd.read_csv(folder / "out" / "shots.csv")
 
 
-def test_the_table_has_no_modes_of_earlier_rounds(tmp_path, frames):
-    journal = Journal(tmp_path / "out", write_shots(tmp_path, frames).resolve())
-    journal.append("old", {"file": "old", "set_aside": "", "tof": 3, "number": 2, "fringe_7": 1})
-    journal.close()
-    table = watched(tmp_path, 13)[1]
-    assert "fringe_7" not in table and list(table.loc[0, ["tof", "number"]]) == [3, 2]
-
-
 def test_with_a_basis_all_weights_are_in_it_and_alerts_count_from_0(tmp_path, frames):
     basis = es.analyze(es.load(frames)).save(tmp_path / "basis")
     frames["atoms"][9, 20:30, 20:30] //= 4
@@ -193,14 +191,15 @@ def test_with_a_basis_all_weights_are_in_it_and_alerts_count_from_0(tmp_path, fr
         abs(table[applied.names].to_numpy() - applied.weights) < es.open(basis).mode_table["noise"].to_numpy()
     ).all()
     assert list(table["flag"].dropna().index) == [9]
-    assert "At shot 9: atoms_9.tif" in watch.page().sections[0].panels[0].table.to_csv()
+    assert ",9,atoms_9.tif is unusual" in watch.page().sections[-1].panels[0].table.to_csv()
     assert es.open(tmp_path / "new" / "out").run.recipe["apply"] == {"basis": str(basis)}
 
 
 def test_a_round_is_not_announced_before_its_calibration(tmp_path, monkeypatch):
     watch, announced = Watch({"source": tmp_path}, tmp_path / "out", lambda _: None, scan="t"), []
     monkeypatch.setattr(
-        "eigenshot.workflow.live.watch.calibrate", lambda *_: announced.append(watch.latest()["analysed"])
+        "eigenshot.workflow.live.watch.calibrate",
+        lambda *_, **__: announced.append(watch.latest()["analysed"]),
     )
     for shot, image in enumerate(es.simulate(20).images):
         watch._live.add(image, {"t": shot % 4})

@@ -105,6 +105,6 @@ def test_a_mode_is_titled_as_in_its_sentence_and_new_shots_get_their_own_rms():
         )
         for result in (saved, es.apply(saved, moved(0.3)))
     )
-    assert before.title.endswith("shift, diagonally")
+    assert before.title == "shift" and "rms diagonally" in before.text
     assert any("pixels rms diagonally" in finding.text for finding in page_of(saved).findings)
-    assert after.text.startswith("These shots: 0.3") and after.text.endswith(f"The saved run: {before.text}")
+    assert after.text.startswith("These shots: 0.3") and "The saved run: 1.0 pixels" in after.text

@@ -23,6 +23,8 @@ Method = Annotated[
     str | None, typer.Option(help="Of the ICA: auto, fastica, likelihood, pursuit or spectral.")
 ]
 Scan = Annotated[str | None, typer.Option(metavar="NAME", help="The parameter that was scanned.")]
+Visibility = Annotated[float | None, typer.Option(help="If the shots don't reach the fringe's ends.")]
+Middle = Annotated[float | None, typer.Option(help="The fraction at mid-fringe, if known too.")]
 Reference = Annotated[str | None, typer.Option(help="The reference port: its index, or ROW,COLUMN near it.")]
 Ports = Annotated[
     list[str] | None,

@@ -6,7 +6,16 @@ from typing import Annotated, Any
 import typer
 
 import eigenshot as es
-from eigenshot.cli.arguments import Output, Ports, Reference, Scan, interferometer, with_load_options
+from eigenshot.cli.arguments import (
+    Middle,
+    Output,
+    Ports,
+    Reference,
+    Scan,
+    Visibility,
+    interferometer,
+    with_load_options,
+)
 from eigenshot.cli.job import loaded, settings, told, write_report
 
 
@@ -18,10 +27,8 @@ def phase(
     period: Annotated[
         float | None, typer.Option(help="The fringe's period in the scan's unit, if known.")
     ] = None,
-    visibility: Annotated[
-        float | None, typer.Option(help="If the shots don't reach the fringe's ends.")
-    ] = None,
-    middle: Annotated[float | None, typer.Option(help="The fraction at mid-fringe, if known too.")] = None,
+    visibility: Visibility = None,
+    middle: Middle = None,
     basis: Annotated[
         Path | None,
         typer.Option(metavar="RESULT", help="Read the shots with an earlier result's ports and fringe."),

@@ -1,4 +1,4 @@
-"""The read-only server of a watch. It serves three answers from memory, and no files."""
+"""The read-only server of a watch. It serves four answers from memory, and no files."""
 
 import socket
 from collections.abc import Iterator
@@ -26,23 +26,31 @@ def application(watch: Watch, names: set[str]) -> Starlette:
         address = request.scope["server"][0]
         known = request.url.hostname in names | {address}
         own = request.headers.get("origin") in (None, f"http://{request.headers.get('host')}")
-        if (
-            not known
-            or not own
-            or request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-        ):
+        # A link may open the page, since the page that has the link can't read it.
+        link = request.url.path == "/" and [
+            request.headers.get(f"sec-fetch-{name}") for name in ("mode", "dest")
+        ] == ["navigate", "document"]
+        ours = request.headers.get("sec-fetch-site", "none") in ("none", "same-origin")
+        if not known or not own or not (ours or link):
             return PlainTextResponse("Requests from other sites are refused.", 403)
         response = await call_next(request)
         response.headers.update({"X-Frame-Options": "DENY", "Cache-Control": "no-store"})
         return response
 
-    async def latest(_: Request) -> Response:
+    def latest(_: Request) -> Response:
         return JSONResponse(watch.latest())
+
+    def history(request: Request) -> Response:
+        since = request.query_params.get("since", "0")
+        if not (since.isascii() and since.isdecimal() and len(since) < 10):
+            return PlainTextResponse("since must be a shot's index.", 400)
+        return JSONResponse(watch.history(int(since)))
 
     routes = [
         Route("/", lambda _: HTMLResponse(render(watch.page(), live=True))),
         Route("/page", lambda _: JSONResponse(page_parts(watch.page()))),
         Route("/latest", latest),
+        Route("/history", history),
     ]
     return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=same_site_only)])
 

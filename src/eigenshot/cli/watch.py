@@ -7,7 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from eigenshot.cli.arguments import EVERY, Components, Method, Output, with_load_options
+from eigenshot.cli.arguments import (
+    EVERY,
+    Components,
+    Method,
+    Middle,
+    Output,
+    Reference,
+    Visibility,
+    interferometer,
+    with_load_options,
+)
 from eigenshot.cli.job import settings
 from eigenshot.options import RESOURCES
 
@@ -23,6 +33,17 @@ def watch(
     scan: Annotated[
         str | None, typer.Option(metavar="NAME", help="The pulse time's parameter, to calibrate.")
     ] = None,
+    fringe: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="A saved phase, whose ports and fringe read each shot."),
+    ] = None,
+    visibility: Visibility = None,
+    middle: Middle = None,
+    reference: Reference = None,
+    ports: Annotated[
+        list[str] | None,
+        typer.Option("--port-region", help='A port\'s region, once for each: "columns=[0,40]".'),
+    ] = None,
     n_components: Components = None,
     method: Method = None,
     host: Annotated[
@@ -36,11 +57,21 @@ def watch(
     from eigenshot.workflow.load import with_recipe
 
     chosen = settings("analyze", loading, n_components=n_components, method=method)
-    scan = settings("calibrate", loading, scan=scan, reference=None, ports=None).get("scan")
+    places = interferometer(reference, ports)
+    timing = settings("calibrate", loading, scan=scan, **places)
+    scan = timing.pop("scan", None)
+    of_phase = dict.fromkeys(("scan", "period", "fit")) | {
+        "basis": fringe,
+        "visibility": visibility,
+        "middle": middle,
+    }
+    readout = timing | settings("phase", loading, **of_phase, **places)
     basis = settings("apply", loading, basis=basis).get("basis")
     given = with_recipe(loading.pop("source"), loading.pop("recipe"), loading)
-    running = Watch(given, output, typer.echo, window=window, basis=basis, scan=scan, **chosen)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    running = Watch(
+        given, output, typer.echo, window=window, basis=basis, scan=scan, interferometer=readout, **chosen
+    )
+    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGINT)):
         signal.signal(number, lambda *_: running.stopping.set())
     with serving(running, host, port) as address:
         typer.echo(f"Watching. The page is at {address} and the latest values at {address}latest")

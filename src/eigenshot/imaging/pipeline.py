@@ -64,7 +64,7 @@ def reduce_shots(raw: RawShots, options: Options, saved: Reduction | None) -> Re
     announce("Screening the shots")
     if (sound := sound_pixels(_exposures(raw), Exposures(raw.sample(FEW).frames))) is not None:
         raw, start = raw.with_frames(lambda stack: np.where(sound, stack, 0)), replace(start, lit=sound)
-    survey, frames = Survey.of(raw.stream), _exposures(raw)
+    survey, frames = Survey.of(raw.stream, exclude), _exposures(raw)
     reasons = np.where(exclude, "excluded", np.where(keep, survey.problems, survey.reasons))
     factors = (saved or start).optics.factors(survey.parameters)
     reasons = np.where(np.isnan(factors) & (reasons == ""), "its detuning was not logged", reasons)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Glance(NamedTuple):
     problems: list[Array]
     parameters: list[pd.DataFrame]
     coarse: list[Exposures]
+    excluded: list[Array]
 
 
 class Verdicts(NamedTuple):
@@ -44,20 +46,26 @@ class Survey:
     parameters: pd.DataFrame
 
     @classmethod
-    def of(cls, shots: Stream[Stacks]) -> Survey:
+    def of(cls, shots: Stream[Stacks], excluded: Array) -> Survey:
+        """The `excluded` shots have no say in what is usual."""
+        look = partial(_glance, excluded)
         shots = shots.with_footprint(8 * 4 * COARSE_PIXELS)  # about eight coarse copies
         usual: dict[str, Any] = {}
 
         def judge(glance: Glance, usual: dict[str, Any]) -> Verdicts:
             problems, coarse = np.concatenate(glance.problems), Exposures.joined(glance.coarse)
-            reasons = np.where(problems == "", screen(coarse, problems == "", usual), problems)
+            reasons = np.where(
+                problems == "",
+                screen(coarse, (problems == "") & ~np.concatenate(glance.excluded), usual),
+                problems,
+            )
             return Verdicts([problems], [reasons], glance.parameters, fingerprints(coarse))
 
         found = judge(
-            shots.sweep(_glance, shots.batches_with(stratified(np.arange(shots.length), EXAMPLES))), usual
+            shots.sweep(look, shots.batches_with(stratified(np.arange(shots.length), EXAMPLES))), usual
         )
         if shots.length > EXAMPLES:
-            found = shots.sweep(lambda stacks, rows: judge(_glance(stacks, rows), dict(usual)))
+            found = shots.sweep(lambda stacks, rows: judge(look(stacks, rows), dict(usual)))
         reasons = with_repeats(np.concatenate(found.reasons), found.fingerprints, usual)
         return cls(np.concatenate(found.problems), reasons, pd.concat(found.parameters, ignore_index=True))
 
@@ -70,11 +78,11 @@ def stratified(shots: Array, count: int) -> Array:
     return np.asarray(shots[np.random.default_rng(0).integers(edges[:-1], edges[1:])])
 
 
-def _glance(stacks: Stacks, _: Rows) -> Glance:
+def _glance(excluded: Array, stacks: Stacks, rows: Rows) -> Glance:
     exposures = Exposures(stacks.frames)
     problems = np.where(not_finite(exposures), "NaN or infinity in its pixels", stacks.problems)
     # Only absorption images are screened.
     coarse = (
         exposures.coarse() if exposures.absorption else Exposures({"atoms": np.zeros((len(problems), 1, 1))})
     )
-    return Glance([problems], [stacks.parameters], [coarse])
+    return Glance([problems], [stacks.parameters], [coarse], [excluded[rows]])

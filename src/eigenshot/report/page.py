@@ -143,11 +143,9 @@ class Value:
 
     @property
     def digits(self) -> str:
-        return (
-            with_error(self.value, self.error)
-            if self.error > 0
-            else f"{self.value:.{2 if self.value < 10 else 6}g}"
-        )
+        if self.error > 0:
+            return with_error(self.value, self.error)
+        return "none" if np.isnan(self.value) else f"{self.value:.{2 if self.value < 10 else 6}g}"
 
 
 @dataclass(frozen=True)

@@ -86,3 +86,27 @@ def test_keep_and_exclude_pick_the_shot_that_load_would(shot):
             live.add({role: stack[index] for role, stack in frames.items()}, name=f"stack.tif[{index}]")
     assert kept.batch().run.used.all()
     assert list(excluded.batch().table["set_aside"]) == [""] * 3 + ["excluded"] + [""] * 6
+
+
+def test_results_are_snapshots_and_where_and_the_table_apply():
+    images, log = es.simulate(40, **SMALL).images, {"tof": np.resize([15, 20], 40), "number": np.arange(40)}
+    live = es.Live(window=20, table=log, where={"tof": 15})
+    rows = [live.add(image) for image in images[:20]]
+    earlier = live.analyze()
+    before = earlier.without(0)
+    rows += [live.add(image) for image in images[20:]]
+    np.testing.assert_array_equal(earlier.without(0), before)
+    assert list(live.shots().table["number"]) == list(range(20, 40, 2)) and len(live.pca(1).weights) == 10
+    assert (
+        rows[-1]["set_aside"] == "left out by where" and rows[-2]["number_logged"] == 38 != rows[-2]["number"]
+    )
+
+
+def test_no_failed_shot_raises_not_even_the_first(tmp_path):
+    frames, live = es.simulate(6, **SMALL).frames(), es.Live()
+    (tmp_path / "empty.h5").touch()
+    rows = [live.add(tmp_path / "empty.h5"), live.add(dict.fromkeys(frames, frames["dark"][0]))]
+    rows += [live.add({role: stack[shot] for role, stack in frames.items()}) for shot in range(6)]
+    assert (
+        [bool(row["set_aside"]) for row in rows] == list(~live.shots().run.used) == [True] * 2 + [False] * 6
+    )

@@ -14,6 +14,7 @@ from eigenshot.compute.robust import robust_std
 from eigenshot.reading.counts import unwrapped
 
 CLEAR_SHADOW = 4.0  # in standard deviations of the background
+UNLIT = 0.02  # of the best shot's difference between its brightest and its dimmest frame
 WITH_ATOMS = 0.25  # of the shots: a scan may have no atoms in most
 BLANK = 0.3  # of a cloud's rms glow, which a background's own pattern stays below
 
@@ -39,7 +40,12 @@ class Evidence:
             return np.nan_to_num(binned(frame, bin_factor(frame.shape, 64**2)), posinf=0, neginf=0)
 
         shots = [unwrapped(shot) for shot in shots]
-        return cls({label: np.array([thumbnail(shot[label]) for shot in shots]) for label in shots[0]})
+        stacks = {label: np.array([thumbnail(shot[label]) for shot in shots]) for label in shots[0]}
+        # A shot whose light failed says nothing of the roles, however many there are.
+        levels = np.array([stack.mean(axis=(1, 2)) for stack in stacks.values()])
+        spans = np.ptp(levels, axis=0)
+        lit = (spans > UNLIT * spans.max()) | (spans.max() < levels.max() / 4)
+        return cls({label: stack[lit] if lit.any() else stack for label, stack in stacks.items()})
 
     def level(self, label: str) -> float:
         return float(np.median(self.thumbnails[label].mean(axis=(1, 2))))

@@ -82,7 +82,7 @@ class Plan:
         names = (
             [name.rpartition("/")[0] + "/" for name in self.names] if self.typical.controlled else self.names
         )
-        return parameters_in(list(names))
+        return parameters_in(list(names), growing=self.listing.growing)
 
     @cached_property
     def units(self) -> dict[str, str]:

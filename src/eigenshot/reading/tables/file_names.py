@@ -23,8 +23,13 @@ def unit_in(name: str) -> str:
     return found[1] or found[2] if found else ""
 
 
-def parameters_in(names: Sequence[str]) -> dict[str, Column]:
-    """Find values such as tof=15, tof_15, tof15ms or just 15ms that all the names have, and that vary."""
+def scale_of(unit: str) -> float:
+    """What its prefix stands for."""
+    return PREFIXES.get(unit[0], 1) if unit[1:] in DIMENSIONS else 1
+
+
+def parameters_in(names: Sequence[str], *, growing: bool = False) -> dict[str, Column]:
+    """Find values such as tof=15, tof_15, tof15ms or just 15ms that all the names have, and that vary or still may."""
     pattern = re.compile(
         r"(?<![^\W_])((?:[^\W\d_]+_)*[^\W\d_]+)([=_ ]?)([-+]?)(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([^\W\d_]*)"
     )
@@ -51,10 +56,14 @@ def parameters_in(names: Sequence[str]) -> dict[str, Column]:
             parts = [re.fullmatch(f"([{''.join(PREFIXES)}]?)(s|Hz|[VAWG])", unit) for unit in units]
             if not all(parts) or len({part[2] for part in parts if part}) > 1:
                 continue
-            scales = [PREFIXES.get(part[1], 1) for part in parts if part]
+            scales = list(map(scale_of, units))
             values = [value * (scale / scales[0]) for value, scale in zip(values, scales, strict=True)]
         columns[key] = Column(values, units[0] * bool(re.fullmatch(UNIT, units[0])))
-    return {key: column for key, column in columns.items() if len(set(column.values)) > 1 or len(names) == 1}
+    return {
+        key: column
+        for key, column in columns.items()
+        if len(set(column.values)) > 1 or len(names) == 1 or growing
+    }
 
 
 def _own_name(key: str, link: str) -> str:

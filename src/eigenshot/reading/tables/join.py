@@ -154,3 +154,13 @@ def _refuse_other_keys(table: pd.DataFrame, names: Sequence[str]) -> None:
 
 def _stem(name: str) -> str:
     return re.sub(r"\.[a-z]\w{1,3}$", "", PureWindowsPath(name).name.casefold())
+
+
+def joined_so_far(given: Table, names: Sequence[str], *, named: bool) -> pd.DataFrame:
+    """Join a log that is still growing, and so may have a row more or less than there are shots."""
+    table = max(read_tables(given), key=len)
+    count = min(len(table), len(names))
+    rows, note = join(table[:count], names[:count], named=named)
+    rows = rows.reindex(range(len(names))) if "row order" in note else join(table, names, named=named)[0]
+    rows.attrs = table.attrs
+    return rows

@@ -65,20 +65,10 @@ def page(result: Phase) -> Page:
     sections.append(ports(result))
     if result.peaks:
         sections.append(peaks.section(result.peaks, (result.reference, result.fraction)))
-    columns = {name: values for name in PER_SHOT if (values := getattr(result, name)) is not None}
-    if result.gradient is not None and result.gradient_error is not None:
-        for axis, values, errors in zip(
-            ("row", "column"), result.gradient.T, result.gradient_error.T, strict=True
-        ):
-            columns |= {f"gradient_{axis}": values, f"gradient_{axis}_error": errors}
-    columns |= {"coherent_density": result.number} | {
-        f"share_{i}": share for i, share in enumerate(result.shares.T)
-    }
-    columns |= peaks.columns(result.peaks) if result.peaks else {}
     numbers: dict[str, Any] = {name: getattr(result, name) for name in NUMBERS}
     numbers["fringe"] = asdict(result.fringe) if result.fringe else None
     numbers["allan"] = None if result.allan is None else result.allan.to_dict("records")
-    table, found = run.with_columns(result.run, columns), findings(result)
+    table, found = run.with_columns(result.run, columns(result)), findings(result)
     return Page(
         "Interferometer phase",
         [
@@ -95,6 +85,20 @@ def page(result: Phase) -> Page:
         overview(result),
         run.origin(result.run, "phase"),
     )
+
+
+def columns(result: Phase) -> dict[str, Array]:
+    found = {name: values for name in PER_SHOT if (values := getattr(result, name)) is not None}
+    if result.gradient is not None and result.gradient_error is not None:
+        for axis, values, errors in zip(
+            ("row", "column"), result.gradient.T, result.gradient_error.T, strict=True
+        ):
+            found |= {f"gradient_{axis}": values, f"gradient_{axis}_error": errors}
+    found |= {"coherent_density": result.number} | {
+        f"share_{i}": share for i, share in enumerate(result.shares.T)
+    }
+    found |= peaks.columns(result.peaks) if result.peaks else {}
+    return found
 
 
 def marked(sections: Sequence[Section], doubted: bool) -> list[Section]:

@@ -18,6 +18,7 @@ class Entry:
     named: bool
     problem: str
     parameters: Mapping[str, Any]
+    unlit: str = ""
 
 
 class Window:
@@ -37,6 +38,11 @@ class Window:
     def named(self) -> bool:
         """Whether the user gave the shots names, which a table could be joined by."""
         return all(entry.named for entry in list(self._entries.values()))
+
+    @property
+    def unlit(self) -> dict[str, str]:
+        """How each shot that lacked light on arrival did so, by its name."""
+        return {entry.name: entry.unlit for entry in list(self._entries.values()) if entry.unlit}
 
     def problem_with(self, frames: Mapping[str, Array]) -> str:
         dtypes = {role: buffer.dtype for role, buffer in self.frames.items()}
