@@ -1,6 +1,7 @@
 """eigenshot watch"""
 
 import signal
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +21,8 @@ from eigenshot.cli.arguments import (
 )
 from eigenshot.cli.job import settings
 from eigenshot.options import RESOURCES
+
+TURN = 2e-4  # seconds that a round may hold the interpreter: a shot's many small steps each wait that long
 
 
 @partial(with_load_options, offered=EVERY.difference(RESOURCES))
@@ -71,6 +74,7 @@ def watch(
     running = Watch(
         given, output, typer.echo, window=window, basis=basis, scan=scan, interferometer=readout, **chosen
     )
+    sys.setswitchinterval(TURN)
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGINT)):
         signal.signal(number, lambda *_: running.stopping.set())
     with serving(running, host, port) as address:

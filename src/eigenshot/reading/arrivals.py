@@ -58,6 +58,7 @@ class Arrivals:
         )
         self._seen: dict[str, tuple[int, int] | None] = {}
         self._versions: dict[str, tuple[Stamps, int | None]] = {}  # of each shot as it was taken
+        self._siblings: dict[Path, set[Path]] = {}  # the files of each taken file's shot
         self._retries: dict[str, float] = {}
         self._pending: dict[Path, set[Path]] = defaultdict(set)
         self._plans: dict[Path, Plan] = {}
@@ -84,7 +85,9 @@ class Arrivals:
                     role_folder = path.parent != self._root and (
                         claimed_role(path.parent.name) or len(path.parent.name) == 1
                     )
-                    self._pending[path.parents[1] if role_folder else path.parent].add(path)
+                    self._pending[path.parents[1] if role_folder else path.parent].update(
+                        self._siblings.get(path, [path])
+                    )
 
     def problems(self, patience: float = PATIENCE) -> dict[str, str]:
         """Why each shot that has long been waiting can't be read."""
@@ -124,6 +127,9 @@ class Arrivals:
                 elif not (stacks := self._read(plan, index, name)):
                     wanted |= files
                 else:
+                    self._siblings |= dict.fromkeys(files, files)
+                    for path in files:  # until its atoms frame came, the shot went by another's name
+                        self._problems.pop(plan.listing.name(path), None)
                     self._versions[name] = stamps, (checksum := crc32(stacks.frames["atoms"].tobytes()))
                     if new or pixels not in (
                         None,

@@ -113,12 +113,10 @@ def _counted_from(section: Section, first: int) -> Section:
 
 
 def numbers(
-    analysis: Analysis | None, phase: Phase | None, calibration: Calibration | None, last: Any
+    mode_table: Any, phase: Phase | None, calibration: Calibration | None, last: Any
 ) -> dict[str, Any]:
     """What a control system may want to feed back. `last` is the newest row."""
-    found: dict[str, Any] = dict.fromkeys(("modes", "phase", "calibration"))
-    if analysis:
-        found["modes"] = analysis.mode_table.assign(name=analysis.names)
+    found: dict[str, Any] = {"modes": mode_table, "phase": None, "calibration": None}
     if phase and last and len(phase.port_centres):
         found["phase"] = {name: getattr(phase, name) for name in ("trusted", "full_circle", "visibility")}
         found["phase"] |= {

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from eigenshot.physics.interference.calibration import Calibration
 from eigenshot.physics.interference.interferometer import measure_as, with_phase
 from eigenshot.physics.interference.phase import Phase
 from eigenshot.report.pages import modes, phase, run
+from eigenshot.workflow.saving.plain import json_ready
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Round:
     phase: Phase | None = None
     calibration: Calibration | None = None
     problems: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def modes(self) -> Any:
+        """The table of modes in plain types, made once since a control system asks often."""
+        return self.analysis and json_ready(self.analysis.mode_table.assign(name=self.analysis.names))
 
     def without_images(self) -> "Round":
         calibration = self.calibration

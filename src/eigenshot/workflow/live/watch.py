@@ -45,6 +45,7 @@ from eigenshot.workflow.saving.recipe import recorded
 
 RESCAN = 0.25  # seconds at least between listings of the whole folder
 REST = 2.0  # times as long as a round took, before the next
+SHOTS_FOR_COLUMNS = 60  # or the window, if that is shorter: they show a mode's spread to 10%
 MOST_HISTORY = 10_000  # rows in one answer
 FREE_TO_CHANGE = (
     "table",
@@ -120,7 +121,10 @@ class Watch:
         )
         self._last_at: float | None = self._journal.recall("last_at")
         self._segment, self._arriving, self._revising = 0, list[str](), RLock()
-        self._covered, self._taking = 0, RLock()
+        self._covered = self._pinned_at = (
+            0  # counts of shots: at the last round, and when the columns were fixed
+        )
+        self._taking, self._enough = RLock(), min(window, SHOTS_FOR_COLUMNS)
         self._pins: dict[str, Any] = {}
 
     def _refuse_other_columns(self) -> None:
@@ -171,9 +175,7 @@ class Watch:
             "analysed": found.count,
             "alerts": self._alerts.all,
         }
-        return dict(
-            json_ready(values | watch.numbers(found.analysis, self._readout(), found.calibration, last))
-        )
+        return dict(json_ready(values | watch.numbers(found.modes, self._readout(), found.calibration, last)))
 
     def history(self, since: int) -> list[dict[str, Any]]:
         """The rows from this index on, as they stand now."""
@@ -239,11 +241,17 @@ class Watch:
             self.stopping.wait(0.01)
 
     def _round_before_eviction(self) -> None:
-        """No shot leaves the window without a round, nor the first before the columns are fixed."""
+        """A shot that came before the columns were fixed must not leave the window without a round in them."""
         live = self._live
-        if live.count - self._covered >= self._window or (live.count == self._window and not live.pinned):
+        if (live.count - self._covered >= self._window and self._unsettled) or (
+            live.count == self._window and not live.pinned
+        ):
             self._analyse_safely()
             self._covered = live.count
+
+    @property
+    def _unsettled(self) -> bool:
+        return not self._live.pinned or self._covered < self._pinned_at
 
     def _take(self, arrival: Arrival, *, counted: bool) -> None:
         live, name = self._live, arrival.name
@@ -297,7 +305,7 @@ class Watch:
             while not self.stopping.wait(max(0.1, pause)):
                 start = time.monotonic()
                 self._analyse_safely()
-                pause = REST * (time.monotonic() - start)
+                pause = REST * (time.monotonic() - start) * (not self._unsettled)
 
     def _analyse_safely(self) -> None:
         with self._rounding:
@@ -317,7 +325,7 @@ class Watch:
     def _analyse(self) -> Round:
         """Run the verbs on the window, and put their values in place of those from the shots' arrival."""
         live, before = self._live, self._round
-        count, full, segment, shots = live.count, len(live) == self._window, live.segment, live.batch()
+        count, full, segment, shots = live.count, len(live) >= self._enough, live.segment, live.batch()
         if (pinned := self._pinned("basis", shots)) and live.pinned is not pinned:  # after a restart
             live.pinned = pinned
             shots = live.batch()
@@ -341,14 +349,19 @@ class Watch:
         if live.segment != segment:
             return found
 
-        light, basis = found.without_images(), self._saved or pinned
+        whole = self.stopping.is_set() and len(self._names) <= len(
+            shots
+        )  # then the last round gives every row
+        light, basis = found.without_images(), self._saved or (None if whole else pinned)
         weights = measure_in(basis, shots) if basis else found.analysis
         if weights and found.analysis and not self._saved:
             weights = replace(weights, flags=found.analysis.flags)
-        if not basis and light.analysis and full:  # from now on rows leave, so the columns must stay
+        if not basis and light.analysis and full:  # soon rows will leave, so the columns must stay
             self._pin("basis", light.analysis)
             live.pinned = self._pins["basis"]
+        settled = live.basis is live.pinned
         live.adopt(light.analysis, shots.run)
+        self._pinned_at = self._pinned_at if settled and live.pinned and before.count else live.count
         self._revise(rows_of(shots, weights, found.phase))
         if found.analysis:
             self._alert("modes", alerts.of_rounds(found.analysis, before.analysis))
@@ -366,7 +379,7 @@ class Watch:
                 **{name: value for name, value in settings.items() if name not in ("reference", "ports")},
             )
         found = phase(shots, **{"reference": self._journal.recall("reference"), **settings})
-        if found.detected and len(self._live) == self._window:
+        if found.detected and len(self._live) >= self._enough:
             self._journal.remember("reference", found.port_centres[found.reference])
             if found.full_circle and found.trusted:
                 self._pin("fringe", found)
@@ -378,7 +391,7 @@ class Watch:
         self._pins[name] = replace(result, shots=None)
 
     def _pinned(self, name: str, shots: Shots) -> Any:
-        """The result that defines some columns since the window was first full, if it is for frames of this shape."""
+        """The result that defines some columns for good, if it is for frames of this shape."""
         if name not in self._pins and (path := self._output / f".eigenshot-{name}.h5").exists():
             self._pins[name] = hdf5.open(path)
         return (
