@@ -43,26 +43,31 @@ def analysis():
     return es.analyze(es.load(frames, table=table))
 
 
-@pytest.fixture
-def browser_page():
-    """A page of headless Chromium. Any console error or outside request fails the test."""
+@pytest.fixture(scope="module")
+def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page, faults = browser.new_page(viewport={"width": 1280, "height": 720}), []
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on(
-            "request",
-            lambda request: (
-                request.url.startswith(("file:", "data:", "blob:", "http://127.0.0.1"))
-                or faults.append(request.url)
-            ),
-        )
-        yield page
-        browser.close()
+        yield (launched := playwright.chromium.launch(executable_path=chromium))
+        launched.close()
+
+
+@pytest.fixture
+def browser_page(browser):
+    """A page of headless Chromium. Any console error or outside request fails the test."""
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 720}), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog))
+    page.on(
+        "request",
+        lambda request: (
+            request.url.startswith(("file:", "data:", "blob:", "http://127.0.0.1"))
+            or faults.append(request.url)
+        ),
+    )
+    yield page
+    page.close()
     assert faults == []
 
 

@@ -125,6 +125,7 @@ class Watch:
             0  # counts of shots: at the last round, and when the columns were fixed
         )
         self._taking, self._enough = RLock(), min(window, SHOTS_FOR_COLUMNS)
+        self._refilled = len(self._recent)
         self._pins: dict[str, Any] = {}
 
     def _refuse_other_columns(self) -> None:
@@ -231,7 +232,7 @@ class Watch:
                     self._take(arrival, counted=arrival.name in again)
                 if self.stopping.is_set():
                     return
-            again = frozenset()
+            again, self._refilled = frozenset(), min(self._refilled, self._live.count)
             if self._arrivals.units != units:
                 self._journal.remember("units", units := dict(self._arrivals.units))
             waiting = {name: f"{name} is waiting: {why}." for name, why in self._arrivals.problems().items()}
@@ -362,7 +363,8 @@ class Watch:
         settled = live.basis is live.pinned
         live.adopt(light.analysis, shots.run)
         self._pinned_at = self._pinned_at if settled and live.pinned and before.count else live.count
-        self._revise(rows_of(shots, weights, found.phase))
+        if count >= self._refilled:  # else fewer shots than before the restart would give poorer values
+            self._revise(rows_of(shots, weights, found.phase))
         if found.analysis:
             self._alert("modes", alerts.of_rounds(found.analysis, before.analysis))
         self._covered = max(self._covered, count * (usable >= FEWEST_SHOTS))
