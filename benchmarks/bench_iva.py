@@ -29,7 +29,7 @@ def distortion(found, wanted):
 
 
 def rows():
-    for count, seconds in ((2, 8), (2, 80), (4, 20)):
+    for count, seconds in ((2, 8), (2, 80), (3, 20), (4, 20)):
         parts, case = heard(count, seconds), f"{count} sources, {seconds} s"
         mix = np.ascontiguousarray(parts.sum(axis=0).T)
         (ours, result), (theirs, reference) = timed(lambda: es.iva(mix)), timed(lambda: auxiva(mix), 1)

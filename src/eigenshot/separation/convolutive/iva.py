@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
-from scipy import fft
+from scipy import fft, ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.compute.blocks import even_slices
@@ -23,6 +23,11 @@ MOST_MICROPHONES = 32
 BLOCK = 2**15  # numbers transformed at once
 # With a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better.
 WARM_STEPS = 4
+# Frequencies over which a source's power is then taken to be even, as shares of all: from a formant's width to a harmonic's.
+BANDS = 2.0 ** -np.arange(3, 9)
+LONGEST_FRAME = 4096  # a quarter of a second at 16 kHz, within which a room's echo has mostly died
+FRAMES_TO_FIT = 24  # that the recording must hold side by side, for a frame to be chosen
+ENOUGH_FRAMES = 200  # side by side: with fewer, they overlap by three quarters and not by half
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -65,7 +70,7 @@ def iva(
     Args:
         recording: Real, `(time, channels)`.
         n_components: The number of sources. By default, of channels that differ.
-        frame: Samples in one short-time spectrum. It should outlast the echoes. 2048 by default, or less if the
+        frame: Samples in one short-time spectrum. It should outlast the echoes. 4096 by default, or less if the
             recording is short.
         reference: The channel at which the sources are heard.
         max_steps: The most steps of the iteration.
@@ -88,7 +93,7 @@ def iva(
             f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_MICROPHONES} channels)"
         )
     length, channels = data.shape
-    frame = frame or int(np.clip(2 ** np.floor(np.log2(length / 32)), 16, 2048))
+    frame = frame or int(np.clip(2 ** np.floor(np.log2(length / FRAMES_TO_FIT)), 16, LONGEST_FRAME))
     if frame % 2 or frame < 8 or length < FEWEST_FRAMES * frame // 2:
         raise EigenshotError(
             f"too few samples, {length}, for a frame of {frame}: it must be even, and fit in {FEWEST_FRAMES // 2} times"
@@ -105,6 +110,7 @@ def iva(
         (axes / np.sqrt(np.maximum(variances, floor))[:, None])[:, :, -count:].conj().transpose(0, 2, 1)
     )
     unmixing, converged = _separate(products, whitener, max_steps)
+    _refine(products, unmixing)
     del products
 
     # The least-squares way back from sources to channels also undoes each frequency's unknown scale.
@@ -132,7 +138,9 @@ def _outer_products(data: Array, frame: int) -> tuple[Array, Array]:
     check_variation(moments := Centred.of(blocks_of(data), gram=False))
     scale = np.sqrt(np.where(moments.variance > 0, moments.variance, 1), dtype=float)
     channels = data.shape[1]
-    windows = sliding_window_view(data, frame, axis=0)[:: frame // 2]
+    windows = sliding_window_view(data, frame, axis=0)[
+        :: frame // (2 if len(data) > ENOUGH_FRAMES * frame else 4)
+    ]
     # With many channels the products would outgrow the recording, so frames are skipped.
     windows = windows[
         :: max(1, min(round(channels * 4 / data.itemsize / 2), len(windows) // (50 * channels)))
@@ -171,13 +179,7 @@ def _separate(products: Array, whitener: Array, max_steps: int) -> tuple[Array, 
     unmixing = (left @ right).conj().transpose(0, 2, 1) @ whitener
     before, inverse = np.inf, _right_inverse(whitener)
     for step in range(max_steps):
-        outer = unmixing[:, :, :, None] * unmixing[:, :, None].conj()
-        packed = (
-            np.tril(outer.real, -1) * 2
-            + outer.real * np.eye(channels)
-            - 2 * np.tril(outer.imag, -1).swapaxes(-1, -2)
-        )
-        powers = packed.transpose(1, 0, 2, 3).reshape(count, -1).astype(np.float32) @ matrix / frequencies
+        powers = _power_forms(unmixing).transpose(1, 0, 2).reshape(count, -1) @ matrix / frequencies
         powers = np.maximum(powers, 1e-4 * powers.mean(axis=1, keepdims=True))
         if step > WARM_STEPS:
             cost = np.log(powers).mean(axis=1).sum() - 2 * np.linalg.slogdet(unmixing @ inverse)[1].mean()
@@ -185,13 +187,37 @@ def _separate(products: Array, whitener: Array, max_steps: int) -> tuple[Array, 
                 return unmixing, True
             before = cost
         weights = powers ** -(0.5 if step < WARM_STEPS else 1.0) / frames
-        weighted = _hermitian(
-            (weights.astype(np.float32) @ matrix.T).reshape(count, frequencies, -1).astype(float)
-        )
-        weighted += ROUNDING * np.einsum("kfcc->kf", weighted)[..., None, None] * np.eye(channels)
-        for pair in combinations(range(count), 2):
-            _update_pair(unmixing, weighted, list(pair))
+        _update(unmixing, (weights.astype(np.float32) @ matrix.T).reshape(count, frequencies, -1))
     return unmixing, False
+
+
+def _refine(products: Array, unmixing: Array) -> None:
+    """Let each source's power vary over ever narrower bands, in place. Wide ones first keep its frequencies together."""
+    frequencies, frames, _ = products.shape
+    for band in np.unique(np.maximum(3, BANDS * frequencies).astype(int))[::-1]:
+        powers = _power_forms(unmixing) @ products.mT
+        powers /= powers.mean(axis=2, keepdims=True) + 1e-30
+        smooth = ndimage.uniform_filter1d(powers, band, axis=0).clip(1e-4)
+        _update(unmixing, ((1 / frames / smooth) @ products).transpose(1, 0, 2))
+
+
+def _power_forms(unmixing: Array) -> Array:
+    """What turns the outer products into each source's power, `(frequencies, k, channels²)`."""
+    outer = unmixing[:, :, :, None] * unmixing[:, :, None].conj()
+    packed = (
+        np.tril(outer.real, -1) * 2
+        + outer.real * np.eye(unmixing.shape[2])
+        - 2 * np.tril(outer.imag, -1).swapaxes(-1, -2)
+    )
+    return np.asarray(packed.reshape(*unmixing.shape[:2], -1), np.float32)
+
+
+def _update(unmixing: Array, sums: Array) -> None:
+    """One sweep over all pairs of sources, from each one's weighted sum of the outer products."""
+    weighted = _hermitian(sums.astype(float))
+    weighted += ROUNDING * np.einsum("kfcc->kf", weighted)[..., None, None] * np.eye(unmixing.shape[2])
+    for pair in combinations(range(unmixing.shape[1]), 2):
+        _update_pair(unmixing, weighted, list(pair))
 
 
 def _right_inverse(whitener: Array) -> Array:
