@@ -107,3 +107,12 @@ def test_an_edf_of_mixed_rates_keeps_its_start_and_its_annotations(command, tmp_
         assert (file.startdate, file.starttime, list(file.annotations)) == (start.date(), start.time(), notes)
     assert command("separate", tmp_path / "a.edf", "-o", tmp_path / "slow", "--channels", "slow 0,2")[0] == 0
     assert es.open(tmp_path / "slow").channels == ("slow 0", "slow 2")
+
+
+def test_a_coarse_clock_with_a_gap_and_a_blank_column_are_no_channels(tmp_path):
+    clock = np.where(np.arange(4000) == 7, np.nan, np.arange(4000) // 4)
+    pd.DataFrame({"ms": clock, "a": DATA[:, 0], "spare": np.nan, "b": DATA[:, 1]}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    recording = read_recording(tmp_path / "a.csv")
+    assert recording.names == ("a", "b") and recording.rate == pytest.approx(4, rel=0.01)

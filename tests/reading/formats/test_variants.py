@@ -151,3 +151,35 @@ def test_on_windows_a_file_is_shared_for_renaming_and_deleting(tmp_path, monkeyp
     monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(open_osfhandle=lambda handle, _: handle))
     np.testing.assert_array_equal(read_file(tmp_path / "a.h5").images["probe"], frames["probe"])
     assert modes == [(0x80000000, 1 | 2 | 4)] * 2
+
+
+@pytest.mark.parametrize(("row", "column"), [(0, 0), (9, 3), (19, 0), (19, 25)])
+@pytest.mark.parametrize("cell", ["n/a", "#VALUE!", ""])
+def test_a_damaged_cell_of_a_text_image_drops_no_row(tmp_path, row, column, cell):
+    cells = COUNTS[0].astype(object)
+    cells[row, column] = cell
+    np.savetxt(tmp_path / "a.csv", cells, "%s", ",")
+    with pytest.raises(es.EigenshotError, match="correct it"):
+        read_file(tmp_path / "a.csv")
+
+
+def test_labelled_lines_about_a_text_image_are_no_rows(tmp_path):
+    np.savetxt(
+        tmp_path / "a.csv",
+        COUNTS[0],
+        "%d",
+        ",",
+        header="x" + ",0.5" * 30,
+        footer="sum" + ",7" * 30,
+        comments="",
+    )
+    np.testing.assert_array_equal(only_image(tmp_path / "a.csv"), COUNTS[0])
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_matlab_cell_of_shots_and_frames(tmp_path, frames, turned):
+    cells = np.empty((len(frames["atoms"]), 3), object)
+    for shot, place in np.ndindex(cells.shape):
+        cells[shot, place] = list(frames.values())[place][shot]
+    savemat(tmp_path / "a.mat", {"imgs": cells.T if turned else cells})
+    np.testing.assert_array_equal(es.load(tmp_path / "a.mat").images, es.load(frames).images)

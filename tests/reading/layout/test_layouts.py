@@ -311,3 +311,12 @@ def test_decimals_signs_and_times_in_names_keep_shots_whole_and_in_order(
 )
 def test_signs_and_units_of_parameters_in_names(parts, values, unit):
     assert parameters_in([f"{part}_atoms.tif" for part in parts]) == {"x": (pytest.approx(values), unit)}
+
+
+@pytest.mark.parametrize(("odd", "value"), [("500us", 0.5), ("0.5ms", 0.5), ("0p5ms", 0.5), ("-1ms", -1)])
+def test_a_rare_unit_sign_or_decimal_makes_no_stray(tmp_path, cloud, odd, value):
+    for name in [odd, *(f"{tof}ms" for tof in range(1, 10))]:
+        np.save(tmp_path / f"tof_{name}.npy", cloud.images[0])
+    shots = es.load(tmp_path)
+    scale = {"us": 1e-3, "ms": 1}[shots.run.units["tof"]]
+    assert sorted(scale * shots.table["tof"]) == pytest.approx([value, *range(1, 10)])

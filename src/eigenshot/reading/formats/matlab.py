@@ -11,7 +11,7 @@ from scipy.io import loadmat
 
 from eigenshot.arrays import Array
 from eigenshot.compute.shared_files import open_shared
-from eigenshot.reading.formats.contents import SMALLEST_SIDE, Contents
+from eigenshot.reading.formats.contents import MOST_FRAMES, SMALLEST_SIDE, Contents
 
 LAG = 12  # frames: a whole number of shots of 1, 2, 3, 4 or 6
 CLEARLY = 0.8  # of the change along the last axis, that the first must stay below to count the shots
@@ -32,7 +32,8 @@ def read(path: Path) -> Contents:
 def _variables(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in fields.items():
         if isinstance(value, np.ndarray) and value.dtype == object:  # a cell array, whose cells are the shots
-            value = list(value.ravel())
+            frames_first = value.ndim == 2 and len(value) <= MOST_FRAMES < value.shape[1]
+            value = list(value.ravel("F" if frames_first else "C"))
         if isinstance(value, list) and value and all(isinstance(entry, Mapping) for entry in value):
             value = {key: [entry.get(key) for entry in value] for key in value[0]}
         if isinstance(value, Mapping):

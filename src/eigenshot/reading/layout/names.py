@@ -28,6 +28,10 @@ KNOWN_WORDS = set().union(*ROLE_WORDS.values())
 PARTS = re.compile(
     "|".join(sorted(KNOWN_WORDS | {"img", "frame", "pic"}, key=lambda word: (-len(word), word)))
 )
+PREFIXES = {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
+DIMENSIONS = {"s": "time", "Hz": "frequency", "V": "voltage", "A": "current", "W": "power", "G": "field"}
+UNIT = f"[{''.join(PREFIXES)}]?(?:{'|'.join(DIMENSIONS)})"
+MAGNITUDE = r"\d+(?:[.,p]\d+)?(?:e-?\d+)?"
 
 Bundle: TypeAlias = dict[str, str]  # the files of one shot, by the label of their place in it
 
@@ -236,8 +240,8 @@ def by_digit(names: Sequence[str]) -> Iterator[list[Bundle]]:
 
 
 def forms(names: Sequence[str]) -> list[int]:
-    """For each name, how many differ from it only in their numbers."""
-    bare = [re.sub(r"\d+", "", name) for name in names]
+    """For each name, how many differ from it only in their values, whatever their signs, decimals and units."""
+    bare = [re.sub(rf"[-+]?{MAGNITUDE}(?:{UNIT}(?![^\W_]))?", "", name) for name in names]
     return list(map(Counter(bare).__getitem__, bare))
 
 

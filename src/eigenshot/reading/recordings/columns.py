@@ -49,11 +49,8 @@ def _recording(
         write(table.assign(**dict(zip(own, values.T, strict=True))), target)
 
     # Of a counter and a clock, the clock is the one whose steps are not 1.
-    steps = [
-        float(np.ptp(table[name].to_numpy().real) / (len(table) - 1))
-        for name in times
-        if table[name].dtype.kind in "iufc"
-    ]
+    clocks = [table[name].dropna() for name in times if table[name].dtype.kind in "iufc"]
+    steps = [float(np.ptp(clock.to_numpy().real) / np.ptp(clock.index)) for clock in clocks if len(clock) > 1]
     rate = 1 / max(steps, key=lambda step: step != 1) if steps and min(steps) > 0 else None
     data = table[own].to_numpy()
     return Recording(data, rate, tuple(own), write_sources, write_cleaned, passed_through(names, signals))

@@ -43,7 +43,7 @@ def numbered(count: int) -> list[str]:
 
 
 def signals_among(names: Sequence[str], columns: Sequence[Array], wanted: Sequence[int | str]) -> list[int]:
-    """The indices of the `wanted` channels, or else of all but times, counters, triggers and text."""
+    """The indices of the `wanted` channels, or else of all but times, counters, triggers, blanks and text."""
     lookup: dict[int | str, int] = {index: index for index in range(len(names))}
     lookup |= {name.casefold(): index for index, name in enumerate(names)}
     for choice in wanted:
@@ -55,7 +55,8 @@ def signals_among(names: Sequence[str], columns: Sequence[Array], wanted: Sequen
     numeric = [
         index
         for index, (name, values) in pairs
-        if values.dtype.kind in "iufc" and not (is_time(values, name) or CODE.fullmatch(name))
+        if values.dtype.kind in "iufc"
+        and not (np.isnan(values).all() or is_time(values, name) or CODE.fullmatch(name))
     ]
     signals = [index for index in numeric if not _is_code(columns[index])]
     return signals if len(signals) > 1 else numeric  # else the signals themselves move in steps
@@ -67,12 +68,13 @@ def passed_through(names: Sequence[str], signals: Sequence[int]) -> str:
 
 
 def is_time(values: Array, name: str) -> bool:
-    """By its name, or because it only ever rises, by about equal steps."""
+    """By its name, or because it never falls and rises by about equal steps. A coarse clock repeats its values."""
     if TIME.fullmatch(name):
         return True
     steps = np.diff(values.real) if values.dtype.kind in "iufc" else np.zeros(1)
+    rises = steps[steps > 0]
     return bool(
-        len(steps) > 2 and steps.min() > 0 and np.quantile(steps, 0.9) < 2.5 * np.quantile(steps, 0.1)
+        len(rises) > 2 and not np.any(steps < 0) and np.quantile(rises, 0.9) < 2.5 * np.quantile(rises, 0.1)
     )
 
 

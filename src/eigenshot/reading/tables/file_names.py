@@ -4,11 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eigenshot.reading.layout.names import KNOWN_WORDS, ROLE_WORDS
+from eigenshot.reading.layout.names import DIMENSIONS, KNOWN_WORDS, MAGNITUDE, PREFIXES, ROLE_WORDS, UNIT
 
-PREFIXES = {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
-DIMENSIONS = {"s": "time", "Hz": "frequency", "V": "voltage", "A": "current", "W": "power", "G": "field"}
-UNIT = f"[{''.join(PREFIXES)}]?(?:{'|'.join(DIMENSIONS)})"
 COUNTERS = {"im", "img", "pic", "shot", "run", "frame", "file", "raw", "od", "no", "id", "scan", "rep"}
 
 
@@ -30,9 +27,7 @@ def scale_of(unit: str) -> float:
 
 def parameters_in(names: Sequence[str], *, growing: bool = False) -> dict[str, Column]:
     """Find values such as tof=15, tof_15, tof15ms or just 15ms that all the names have, and that vary or still may."""
-    pattern = re.compile(
-        r"(?<![^\W_])((?:[^\W\d_]+_)*[^\W\d_]+)([=_ ]?)([-+]?)(\d+(?:[.,p]\d+)?(?:e-?\d+)?)([^\W\d_]*)"
-    )
+    pattern = re.compile(rf"(?<![^\W_])((?:[^\W\d_]+_)*[^\W\d_]+)([=_ ]?)([-+]?)({MAGNITUDE})([^\W\d_]*)")
     found = [
         {
             _own_name(key, rest[0]): rest

@@ -85,7 +85,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise EigenshotError(
             f"{path} is not valid TOML, {error}: write decimals with a point, and paths in 'single quotes'"
         ) from error
-    if (version := entries.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := str(entries.pop("format_version", FORMAT_VERSION))) != str(FORMAT_VERSION):
         raise EigenshotError(
             f"{path} has format {version}, and this eigenshot reads {FORMAT_VERSION}: upgrade it"
         )
