@@ -32,3 +32,30 @@ def test_one_cloud_that_sloshes_is_not_two_that_overlap(amplitude):
     assert not es.phase(
         es.simulate(60, ports=[(0, 0)], profile="gaussian", shift=shift, halo=0).images
     ).detected
+
+
+PAIR = {
+    "shape": (48, 128),
+    "radii": (13, 13),
+    "profile": "gaussian",
+    "visibility": 0.8,
+    "halo": 0,
+    "noise": 0.02,
+}
+
+
+@pytest.mark.parametrize("widths", [3, 4])
+def test_a_parasite_that_touches_a_port_is_left_out(widths):
+    place = 22 - widths * 13 / 5**0.5
+    run = es.simulate(60, ports=[(0, -34), (0, 22)], parasite=(0, place, 0.3), jitter=(0.3, 0), **PAIR)
+    result = es.phase(run.images)
+    assert result.trusted and result.visibility == pytest.approx(0.8, abs=0.015)
+    assert result.parasitic_centres == pytest.approx(np.array([[23.5, 63.5 + place]]), abs=1.5)
+
+
+@pytest.mark.parametrize("place", [50, 54, 58])
+def test_a_port_at_the_edge_widens_the_errors_or_is_doubted(place):
+    run = es.simulate(60, ports=[(0, -14), (0, place)], **PAIR)
+    result = es.phase(run.images, reference=tuple(run.port_centres[0]))
+    misses = result.phase - np.arccos(np.cos(run.truth["phase"]))
+    assert rms(misses) < 1.5 * rms(result.phase_error) and result.trusted == (place < 58)

@@ -116,3 +116,26 @@ def test_calibrate_on_the_contrast():
     assert (
         result.visibility == pytest.approx(0.7, abs=0.03) and "highest at scan = 240." in result._repr_html_()
     )
+
+
+def test_a_wavevector_that_is_scanned_over_a_factor_of_three():
+    shear = np.outer(np.linspace(0.3, 0.9, 40), [0, 1])
+    result = es.phase(fringes(shear=shear, profile="gaussian", halo=0).images)
+    assert result.trusted and abs(result.gradient - shear).max() < 0.005
+    assert np.all(abs(result.contrast - 0.5) < 5 * result.contrast_error)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fringes_that_leave_a_ripple_in_the_mean_are_found(seed):
+    phase = np.random.default_rng(seed).vonmises(0, 0.4, 30)
+    run = fringes(30, phase=phase, shear=(0, 0.8), profile="gaussian", halo=0, noise=0.01, jitter=(0, 0))
+    assert es.phase(run.images).trusted
+
+
+def test_a_basis_finds_no_phase_where_the_contrast_is_lost():
+    result = es.phase(fringes(10, visibility=0, seed=1).images, basis=es.phase(fringes(20).images))
+    assert not result.trusted and np.isnan(result.phase).all()
+
+
+def test_a_real_cloud_in_flight_has_no_fringes(real_data):
+    assert not es.phase(real_data / "caesium-tof").detected

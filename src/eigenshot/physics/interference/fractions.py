@@ -44,7 +44,9 @@ def read_fractions(blank: Phase, readout: Readout | None, reference: Reference |
         {
             "the ports overlap too much to be unmixed: let them fly apart for longer": readout.overlap.error
             > LOOSELY_UNMIXED
-            and not readout.circle
+            and not readout.circle,
+            "the frame cuts off part of a port, which bends the fraction: widen the frame or the roi": readout.cut
+            > 2 * LOOSELY_UNMIXED,
         }
     )
     return result if readout.circle is None else _on_the_circle(result, readout)

@@ -165,7 +165,7 @@ def _patches(stack: Blocks, background: LowRank, regions: Array, masks: Array, n
 
 def _beyond_noise(values: Array, variance: Array | float) -> Array:
     """The share of the values to believe. It is 0 unless they vary by clearly more than the noise."""
-    return np.asarray(1 - 2.5 * variance / np.mean(values**2, axis=0).clip(1e-300)).clip(0)
+    return np.asarray(1 - 2.5 * variance / np.mean(values**2, axis=0, dtype=float).clip(1e-300)).clip(0)
 
 
 def _cut_out(images: Array, regions: Array) -> tuple[Array, Array]:

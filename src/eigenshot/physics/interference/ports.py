@@ -80,7 +80,7 @@ def grow_regions(
     centres = merged(centres, np.eye(2) * size**2, relief, 0.8)
     totals = cloud_totals(patterns, centres, size)
     centres, shape, reach, _ = _ellipses(centres, patterns, totals, noise, size, merge=True)
-    _, distance, nearest = _nearest(centres, shape, mean.shape)
+    _, distance, nearest = nearest_centres(centres, shape, mean.shape)
     outside = distance >= min(reach, np.quantile(distance, 0.9))
     activity, names = (
         _activity(split_mixes(patterns, totals, outside, noise)[0], patterns, size),
@@ -92,7 +92,7 @@ def grow_regions(
     ratios = swings / ndimage.maximum(relief, inner, names).clip(1e-30)
     idle = (swings.max() > 4 * floor) & ((swings <= floor) | (ratios <= 0.2 * ratios[swings.argmax()]))
     ports = centres[~idle]
-    _, distance, nearest = _nearest(ports[reading_order(ports)], shape, mean.shape)
+    _, distance, nearest = nearest_centres(ports[reading_order(ports)], shape, mean.shape)
     return (nearest + 1) * (distance <= reach), centres[idle]
 
 
@@ -104,7 +104,7 @@ def trim_regions(drawn: Array, mean: Array, patterns: Array, noise: Noise, size:
     totals = cloud_totals(patterns, centres, size)
     _, shape, reach, active = _ellipses(centres, patterns, totals, noise, size, merge=False)
     return np.asarray(
-        drawn * ((_nearest(centres, shape, mean.shape)[1] <= reach) | ndimage.binary_dilation(active))
+        drawn * ((nearest_centres(centres, shape, mean.shape)[1] <= reach) | ndimage.binary_dilation(active))
     )
 
 
@@ -117,7 +117,7 @@ def lobe_regions(low: LowRank, mean: Array, noise: Noise, size: float) -> Array:
     centres = np.argwhere((sizes == ndimage.maximum_filter(sizes, 3)) & (sizes > LOBE * sizes.max()))
     if not 2 <= len(centres) <= MOST_LOBES:
         return np.zeros(mean.shape, int)
-    cells = _nearest(centres[reading_order(centres)], np.eye(2), mean.shape)[2] + 1
+    cells = nearest_centres(centres[reading_order(centres)], np.eye(2), mean.shape)[2] + 1
     return trim_regions(cells, blur(sizes, size / 3), low.patterns, noise, size)
 
 
@@ -139,7 +139,7 @@ def _ellipses(
     shape, reach, frame = np.eye(2) * size**2, 2.2, patterns.shape[1:]
     active = np.zeros(frame, bool)
     for _ in range(3 if len(patterns) > 1 else 0):
-        _, distance, nearest = _nearest(centres, shape, frame)
+        _, distance, nearest = nearest_centres(centres, shape, frame)
         outside = distance > min(reach, np.quantile(distance, 0.9))
         leaks, mixes = _exchanges(patterns, totals, outside, noise)
         activity = _activity(mixes[:, leaks <= min(2 * leaks[0], leaks[0] + 0.02)], patterns, size)
@@ -148,19 +148,19 @@ def _ellipses(
             break
         centres = merged(centres, shape, activity * (activity > level), 0.55) if merge else centres
         active = activity > max(2 * level, 0.1 * activity.max())
-        offsets, distance, nearest = _nearest(centres, shape, frame)
+        offsets, distance, nearest = nearest_centres(centres, shape, frame)
         weight = (activity - max(level, 0.1 * activity.max())).clip(0) * (distance < 2 * reach)
         shape = (offsets * weight[..., None]).reshape(-1, 2).T @ offsets.reshape(
             -1, 2
         ) / weight.sum() + np.eye(2) / 4
-        _, distance, nearest = _nearest(centres, shape, frame)
+        _, distance, nearest = nearest_centres(centres, shape, frame)
         reach = _reach(activity, np.where(nearest == nearest.flat[weight.argmax()], distance, -1), level)
     return centres, shape, reach, active
 
 
 def merged(centres: Array, shape: Array, image: Array, dip: float) -> Array:
     """Blobs are parts of one cloud, such as a ring, unless the image falls to `dip` of their height between them."""
-    _, distance, nearest = _nearest(centres, shape, image.shape)
+    _, distance, nearest = nearest_centres(centres, shape, image.shape)
     groups, inner = np.arange(len(centres)), np.where(distance < 1, nearest, -1)
     for blob, peak in enumerate(ndimage.maximum(image, inner, groups)):
         islands = ndimage.label(image > dip * max(peak, 0), np.ones((3, 3)))[0]
@@ -201,7 +201,7 @@ def rim_of(regions: Array, port: int) -> Array:
     return np.asarray(ndimage.binary_dilation(regions == port + 1, iterations=3) & (regions == 0))
 
 
-def _nearest(centres: Array, shape: Array, frame: tuple[int, ...]) -> tuple[Array, Array, Array]:
+def nearest_centres(centres: Array, shape: Array, frame: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """Each pixel's offset from its nearest centre, that distance in widths of the cloud, and the centre's index."""
     pixels = np.moveaxis(np.indices(frame, float), 0, -1)
     metric = np.linalg.cholesky(np.linalg.inv(shape))

@@ -11,14 +11,20 @@ from eigenshot.physics.clouds.view import View, cloud_size
 from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics, widest_gap
 from eigenshot.physics.interference.overlap import Overlap, unmixed
+from eigenshot.physics.interference.parasites import STILL, exchange_image, still_clouds, with_regions_about
 from eigenshot.physics.interference.populations import Populations, count_atoms, filled_shots
-from eigenshot.physics.interference.ports import find_centres, grow_regions, lobe_regions, trim_regions
+from eigenshot.physics.interference.ports import (
+    FAINTEST,
+    find_centres,
+    grow_regions,
+    lobe_regions,
+    trim_regions,
+)
 from eigenshot.physics.lowrank import LowRank, Noise
 
 SHOTS_FOR_DIPS = 64
 STAYS = 0.85  # of the shots: if one blob is the fullest in as many, nothing travels
 EVEN = 0.4  # of the fullest port: Gaussians three widths apart show a dip from 0.47 on
-STILL = 0.15  # of the widest swing, both outright and for the port's size, which a leak from it can explain
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Readout:
         filled: The shots with enough atoms to be read. The circle has only those.
         parasites: The centres of the clouds that take no part in the exchange of atoms.
         fringe: Under dephasing, each pixel's complex amplitude of oscillation with φ.
+        cut: How much more of its atoms one port has beyond the lit frame than another.
     """
 
     view: View
@@ -44,6 +51,7 @@ class Readout:
     parasites: Array
     circle: Circle | None
     fringe: Array | None
+    cut: float = 0.0
 
 
 def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -> Readout | None:
@@ -111,7 +119,16 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
             fringe,
         )
 
-    readout = read(None)
+    readout, ports = read(None), regions.max()
+    exchange = exchange_image(low, readout.populations.counts)
+    if (
+        drawn is None
+        and not readout.circle
+        and len(beside := still_clouds(low.mean, exchange, regions, size))
+    ):
+        regions = with_regions_about(beside, regions, exchange, size)
+        idle = idle[np.linalg.norm(idle[:, None] - beside, axis=2).min(axis=1) > size]
+        readout = read(None)
     if readout.fringe is not None:
         # Under dephasing no varying pattern has the cloud's own shape, but the fringe's modulus does.
         readout = read(abs(readout.fringe) * np.sqrt(stack.samples / 2))
@@ -121,7 +138,16 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
     if _travels(stack, readout, view.of(mean)) or (merged and not overlap.certain):
         return None
     readout = replace(readout, populations=found, mean_background=background, overlap=overlap)
-    return _without_parasites(readout) if drawn is None else readout
+    readout = _without_parasites(readout, ports) if drawn is None else readout
+    return replace(readout, cut=float(np.ptp(_beyond_the_frame(readout, view.of(mean != 0) > 0.5, size))))
+
+
+def _beyond_the_frame(readout: Readout, lit: Array, size: float) -> Array:
+    """Each port's share of atoms that is not seen. Past an edge lies what a quarter of a size holds along it."""
+    lit, names = ndimage.binary_fill_holes(lit), np.arange(1, readout.regions.max() + 1)
+    clouds, edge = readout.low.mean - readout.mean_background, lit & ~ndimage.binary_erosion(lit)
+    along, whole = (ndimage.sum_labels(image, readout.regions, names) for image in (clouds * edge, clouds))
+    return np.asarray(size / 4 * along.clip(0) / np.maximum(whole, FAINTEST * whole.max()))
 
 
 def _drives_the_ports(circle: Circle, found: Populations, filled: Array) -> bool:
@@ -156,8 +182,8 @@ def _travels(stack: Blocks, readout: Readout, mean: Array) -> bool:
     return bool(np.sum(even & ~humps) <= np.sum(even) / 4)
 
 
-def _without_parasites(readout: Readout) -> Readout:
-    """Leave out the ports whose share stays as it is while the others swing."""
+def _without_parasites(readout: Readout, ports: int) -> Readout:
+    """Leave out the ports whose share stays as it is while the others swing, and all after the first `ports`."""
     found = readout.populations
     number = found.number[readout.filled]
     shares = found.counts[readout.filled] / number[:, None]
@@ -165,6 +191,7 @@ def _without_parasites(readout: Readout) -> Readout:
     swings = shares.std(axis=0) + noise / 2  # so that a port in which a swing could hide is kept
     depths = swings / shares.mean(axis=0).clip(1e-9)
     kept = (swings > STILL * swings.max()) | (depths > STILL * depths[swings.argmax()])
+    kept[ports:] = False
     if kept.sum() < 2:
         return readout
     return replace(

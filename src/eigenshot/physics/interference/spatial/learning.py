@@ -14,17 +14,17 @@ from eigenshot.compute.blocks import even_slices
 from eigenshot.compute.threads import each
 from eigenshot.physics.interference.circle import WIDEST_GAP, widest_gap
 from eigenshot.physics.interference.spatial.pattern import (
-    BACKGROUND,
     CONTRAST_ORDER,
     ENVELOPE_ORDER,
     PHASOR,
+    TILT,
     VALUES,
     WAVEFRONT_ORDER,
     FringePattern,
     Prediction,
     phasors,
 )
-from eigenshot.physics.interference.spatial.shot_fits import first_values, normal_equations, stepped
+from eigenshot.physics.interference.spatial.shot_fits import fitted_values, normal_equations, stepped
 from eigenshot.physics.interference.spatial.surfaces import rings
 
 ORDERS = (ENVELOPE_ORDER, WAVEFRONT_ORDER, CONTRAST_ORDER, 1)  # the blur is a surface of one term
@@ -40,7 +40,9 @@ SETTLED = 0.05  # of their errors, that the shots' phasors still move by in a st
 
 def learn(pattern: FringePattern, images: Array, weight: Array) -> tuple[FringePattern, Array]:
     """The best pattern from this start, and the covariance of its wavefront's coefficients."""
-    values, noise = first_values(pattern, images, weight), 1.0
+    values, noise = fitted_values(pattern, images, weight, 1), 1.0
+    tilt = np.median(values[:, TILT], axis=0)
+    pattern, values[:, TILT] = replace(pattern, carrier=pattern.carrier + tilt), values[:, TILT] - tilt
     coefficients = np.concatenate([pattern.envelope, pattern.wavefront, pattern.local_contrast, [0]])
     scales = np.array([abs(pattern.envelope).max(), 1, 1, USUAL_BLUR / 10])[SURFACE]
     variances = _pooled(coefficients**2, np.ones(len(RINGS)), scales) + (0.3 * scales / (1 + RINGS) ** 3) ** 2
@@ -60,12 +62,15 @@ def learn(pattern: FringePattern, images: Array, weight: Array) -> tuple[FringeP
         following = np.linalg.solve(own, crossed / noise)  # how each shot's values follow the pattern
         information = (shared - np.concatenate(crossed).T @ np.concatenate(following)) / noise
         drift = _common_drift(values, following, spreads)
-        if step < ROUGH_STEPS:  # it would take up what a rough start has wrong
+        if step < ROUGH_STEPS:  # the blur would take up what a rough start has wrong
             variances[-1] = 1e-12
         covariance = _inverse(information + drift.T @ drift, variances)
         change = covariance @ (
             (shared_pull - np.tensordot(alone, crossed, 2)) / noise - coefficients / variances
         )
+        change -= (
+            covariance[-1] * min(0, coefficients[-1] + change[-1]) / covariance[-1, -1]
+        )  # no blur is negative
 
         coefficients = coefficients + change
         values, before = stepped(pattern, values, alone - following @ change), values
@@ -129,7 +134,7 @@ def _common_drift(values: Array, following: Array, spreads: Array) -> Array:
         phasor.conj() @ ([1, 1j] @ following[:, PHASOR]) / (len(values) * np.sqrt(np.mean(abs(phasor) ** 2)))
     )
     drift[PHASOR] = turn.real, turn.imag
-    return np.asarray(10 * np.sqrt(len(values)) * drift / errors[:, None])[: BACKGROUND.start]
+    return np.asarray(10 * np.sqrt(len(values)) * drift / errors[:, None])[: TILT.stop]
 
 
 def _pooled(squares: Array, counts: Array, scales: Array) -> Array:

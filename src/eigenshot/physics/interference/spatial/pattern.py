@@ -136,9 +136,8 @@ class FringePattern:
     @cached_property
     def loose_precision(self) -> Array:
         """A prior on a shot's values, so wide that it only steadies a shot without atoms or fringes."""
-        return np.asarray(
-            np.r_[10, self.widths, 0.5, 0.5, 2, 2, 2 / self.widths, [self.cloud.max()] * 6] ** -2
-        )
+        tilts = 2 / self.widths + np.linalg.norm(self.carrier) / 2
+        return np.asarray(np.r_[10, self.widths, 0.5, 0.5, 2, 2, tilts, [self.cloud.max()] * 6] ** -2)
 
 
 def phasors(values: Array) -> Array:

@@ -23,7 +23,7 @@ from eigenshot.physics.interference.spatial.pattern import (
     FringePattern,
     phasors,
 )
-from eigenshot.physics.interference.spatial.search import CLEAR_FRINGES, SHOTS_TO_SEARCH, find_fringes
+from eigenshot.physics.interference.spatial.search import SHOTS_TO_SEARCH, find_fringes
 from eigenshot.physics.interference.spatial.shot_fits import PROBES, ShotFits, fit_shots
 from eigenshot.physics.interference.spatial.surfaces import Cosines
 from eigenshot.progress import announce
@@ -32,6 +32,8 @@ MOST_SHOTS_TO_LEARN, FEWEST_SHOTS_TO_LEARN = 128, 32  # their pattern adds under
 PIXELS_TO_LEARN = 1_000_000  # of all those shots, so that a large cloud takes seconds
 VISIBLE = 0.03  # of a cloud's peak, down to which its wavefront is given
 MOST_MISFIT = 0.1  # radians that the model may leave unexplained: a twentieth of that goes into the phase
+SPOILED = 3  # times the usual misfit: shots with twice the atoms stay below it
+CLEAR_SHOT = 4  # errors of contrast, which noise gives a free phasor and tilt in 3 shots of 1,000
 UNLUCKY = 3.3  # times its mean, which the χ² of eight probes exceeds once in 1,000 shots
 
 
@@ -47,7 +49,7 @@ class Cloud:
     @property
     def clear(self) -> Array:
         """The shots whose fringes stand out."""
-        return np.asarray(self.values[:, 1] > CLEAR_FRINGES * self.errors[:, 1])
+        return np.asarray(self.values[:, 1] > CLEAR_SHOT * self.errors[:, 1])
 
 
 def read_fringes(shots: Shots, blank: Phase, reference: Reference | None, *, steady: bool) -> Phase | None:
@@ -76,8 +78,13 @@ def read_fringes_as(shots: Shots, known: Phase) -> Phase:
     """Read shots with the `patterns` of an earlier result."""
     clouds = [_cloud(pattern, _fitted(shots, known.mean, pattern)) for pattern in known.patterns]
     changed = any(np.median(cloud.fits.misfit) > 4 * cloud.pattern.excess for cloud in clouds)
-    return _combined(known, clouds).doubting(
-        {"the clouds no longer look like those of the basis: read a new run without one": changed}
+    result = _combined(known, clouds)
+    return result.doubting(
+        {
+            "the clouds no longer look like those of the basis: read a new run without one": changed,
+            "most shots show no fringes: check the interferometer's contrast": np.isfinite(result.phase).sum()
+            < shots.blocks.samples / 2,
+        }
     )
 
 
@@ -130,7 +137,7 @@ def _cloud(pattern: FringePattern, fits: ShotFits) -> Cloud:
     wavevector = pattern.carrier + pattern.slope
     angle = pattern.cosines(WAVEFRONT_ORDER, at_middle).image(pattern.wavefront).item()
     phase = np.angle(phasor) + angle + (pattern.carrier + fits.values[:, TILT]) @ pattern.middle
-    binning = np.prod(special.diric(wavevector, pattern.step))
+    binning = np.prod(special.diric(wavevector + fits.values[:, TILT], pattern.step), axis=1)
     scale = (
         np.exp(np.sum(pattern.cosines(CONTRAST_ORDER).image(pattern.local_contrast) * pattern.atoms))
         / binning
@@ -141,9 +148,12 @@ def _cloud(pattern: FringePattern, fits: ShotFits) -> Cloud:
         np.c_[-outward.imag, outward.real] / size[:, None],
         pattern.middle,
     )
-    slopes[:, 1, PHASOR], slopes[:, 2:4, TILT] = scale * np.c_[outward.real, outward.imag], np.eye(2)
+    slopes[:, 1, PHASOR], slopes[:, 2:4, TILT] = scale[:, None] * np.c_[outward.real, outward.imag], np.eye(2)
     slopes[:, 4] = fits.sum_slopes
     excess = np.maximum(pattern.band_excess, np.mean(fits.scores**2, axis=1) / UNLUCKY)
+    # What a shot leaves far beyond the usual may be fringes that the fit has missed, so all of it counts as error.
+    usual = min(pattern.excess, np.median(fits.misfit))
+    excess = np.maximum(excess, (fits.misfit - SPOILED * usual) * pattern.cell.sum())
     covariance = fits.covariance * excess[:, None, None] + np.diag(
         pattern.uncertainty**2 * np.ones(slopes.shape[2])
     )
@@ -183,7 +193,7 @@ def _combined(result: Phase, clouds: list[Cloud]) -> Phase:
     values, weights = values[..., :4], errors[..., :4] ** -2
     values[..., 0] = values[result.reference, :, 0] + wrapped(values[..., 0] - values[result.reference, :, 0])
     mean, error = np.average(values, axis=0, weights=weights), weights.sum(axis=0) ** -0.5
-    clear = filled & (mean[:, 1] > CLEAR_FRINGES * error[:, 1])
+    clear = filled & (mean[:, 1] > CLEAR_SHOT * error[:, 1])
     apart = np.zeros(4)
     if len(clouds) > 1 and clear.any():
         misses = (values - mean)[:, clear]
@@ -202,7 +212,7 @@ def _combined(result: Phase, clouds: list[Cloud]) -> Phase:
     shares, own = counts / number, np.arange(len(clouds))[:, None] == result.reference
     split = filled & (len(clouds) > 1)
     contrasts, shared = mean[filled, 1], max(cloud.pattern.contrast_error for cloud in clouds)
-    visibility = contrasts.mean() if filled.any() else np.nan
+    visibility, spread = _mean_contrast(contrasts, error[filled, 1])
     misfit, change = np.max([_unexplained(cloud) for cloud in clouds], axis=0)
     return replace(
         result,
@@ -218,13 +228,8 @@ def _combined(result: Phase, clouds: list[Cloud]) -> Phase:
         contrast_error=by_shot(error[:, 1]),
         gradient=by_shot(mean[:, 2:], clear),
         gradient_error=by_shot(error[:, 2:], clear),
-        visibility=float(visibility),
-        visibility_error=float(
-            np.sqrt(
-                np.sum((contrasts - visibility) ** 2) / max(1, len(contrasts)) ** 2
-                + (shared * visibility) ** 2
-            )
-        ),
+        visibility=visibility,
+        visibility_error=float(np.hypot(spread, shared * visibility)),
         middle=0.5,
         shares=by_shot(shares.T),
         number=with_nan_rows(number, result.run.used),
@@ -241,6 +246,15 @@ def _combined(result: Phase, clouds: list[Cloud]) -> Phase:
             > MOST_MISFIT,
         }
     )
+
+
+def _mean_contrast(contrasts: Array, errors: Array) -> tuple[float, float]:
+    """The mean and its error. All shots count alike, but for those that were read far worse than the others."""
+    if not len(contrasts):
+        return np.nan, np.nan
+    weights = np.maximum(errors, SPOILED * np.median(errors)) ** -2
+    mean = np.average(contrasts, weights=weights)
+    return float(mean), float(np.linalg.norm(weights * (contrasts - mean)) / weights.sum())
 
 
 def _unexplained(cloud: Cloud) -> tuple[float, float]:

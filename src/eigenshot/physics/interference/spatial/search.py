@@ -30,6 +30,7 @@ FAINTEST_FRINGES = 0.02  # in contrast: imaging leaves as much on any cloud
 CLEAR_FRINGES = 3  # times the noise in one shot, so that its phase is known to a third of a radian
 LIKENESS = 0.7  # between the fringes' size and the cloud. A wave over the whole frame has 0.3
 STANDING = 0.85  # |mean of exp(2iθ)|: a mode of the cloud's shape has 1, and random phases have near 0
+STEADY = 0.5  # |mean of exp(iθ)|²: a phase that is less steady than this is no longer standing
 CANDIDATES = 3  # peaks of the spectrum that are tried, since the imaging may leave stronger ones
 RADIANS_A_PIXEL, PIXELS_A_REACH = 1.1, 12  # that binning leaves: it loses 5% of the contrast
 
@@ -65,15 +66,15 @@ def find_fringes(mean: Array, few: Array, *, steady: bool) -> tuple[list[FringeP
         steady: Look for fringes that stay in the mean image too.
     """
     envelope = _without_ridges(mean) if steady else mean
-    found = _patterns(envelope, few, moving=False) if envelope is not mean else ([], [])
-    return found if found[0] else _patterns(mean, few, moving=True)
+    found = _patterns(envelope, few) if envelope is not mean else ([], [])
+    return found if found[0] else _patterns(mean, few)
 
 
-def _patterns(envelope: Array, few: Array, *, moving: bool) -> tuple[list[FringePattern], list[Array]]:
+def _patterns(envelope: Array, few: Array) -> tuple[list[FringePattern], list[Array]]:
     outlines = _outlines(envelope)
     waves: list[tuple[Array, Array] | None] = []
     for outline in outlines:
-        waves.append(_wave_on(outline, envelope[outline.box], few[:, *outline.box], moving=moving))
+        waves.append(_wave_on(outline, envelope[outline.box], few[:, *outline.box]))
         if len(waves) == 2 and not any(waves):  # the strongest cloud may be parasitic, but not the next too
             break
     if not any(waves):
@@ -133,20 +134,20 @@ def _outlines(envelope: Array, most: int = MOST_CLOUDS) -> list[Outline]:
     return outlines
 
 
-def _wave_on(outline: Outline, envelope: Array, images: Array, *, moving: bool) -> tuple[Array, Array] | None:
-    """The wavevector and the complex image of a wave that has the cloud's own shape, and travels if `moving`."""
+def _wave_on(outline: Outline, envelope: Array, images: Array) -> tuple[Array, Array] | None:
+    """The wavevector and the complex image of a wave that has the cloud's own shape, and stays put or travels."""
     if min(envelope.shape) < 8:
         return None
-    cloud = blur(envelope, outline.widths.min() / 4)
+    # Smooth enough that its derivatives hold nothing of the fringes that the mean of a few shots keeps.
+    cloud = ndimage.gaussian_filter(envelope, outline.widths / 3, mode="nearest")
     # What the cloud's number, place and size change is no fringe.
     down, across = np.gradient(cloud)
-    changes = flat(
-        np.stack(
-            [np.ones_like(cloud), envelope, cloud, down, across, *np.gradient(down), np.gradient(across)[1]]
-        )
-    )
-    axes = np.linalg.qr(changes.T.astype(np.float32))[0]
-    ripples = (flat(images) - flat(images) @ axes @ axes.T).reshape(images.shape)
+    changes = np.stack([np.ones_like(cloud), cloud, down, across, *np.gradient(down), np.gradient(across)[1]])
+    axes = np.linalg.qr(flat(changes).T.astype(np.float32))[0]
+    # The envelope keeps a little of the fringes, so its amount is judged by its smooth part alone.
+    numbers = flat(images) @ axes[:, 1] / (envelope.ravel() @ axes[:, 1])
+    ripples = flat(images) - np.outer(numbers, envelope).astype(np.float32)
+    ripples = (ripples - ripples @ axes @ axes.T).reshape(images.shape)
     taper = np.outer(*(np.hanning(side + 2)[1:-1] ** 0.5 for side in cloud.shape)).astype(np.float32)
     spectra, wavevectors = fft.fft2(ripples * taper, norm="ortho"), _wavevectors(cloud.shape)
     power = np.mean(abs(spectra) ** 2, axis=0)
@@ -171,16 +172,30 @@ def _wave_on(outline: Outline, envelope: Array, images: Array, *, moving: bool) 
         carrier = mean_wavevector(wave)
         # The atoms' own noise lies on the cloud too, but in all directions alike.
         noise = np.quantile(on_the_cloud[abs(lengths / np.linalg.norm(peak) - 1.1) < 0.3], 0.25)
+        steady = abs(mixes[:, -1].sum()) ** 2 > STEADY * len(images)
         chance = (1 + np.sqrt(band.sum() / len(images))) ** 2
         if (
             outline.radians(carrier) > FEWEST_RADIANS
-            and not (moving and abs(np.sum(mixes[:, -1] ** 2)) > STANDING)
+            and (steady or not (_standing(mixes[:, -1]) or _standing(_about_the_centre(images, carrier))))
             and energies[-1] > (CLEAR_FRINGES**2 + chance) * noise
             and 2 * np.sqrt(energies[-1]) > FAINTEST_FRINGES * np.linalg.norm(cloud)
             and np.sum(abs(wave) * cloud) ** 2 > LIKENESS * energies[-1] * np.sum(cloud**2)
         ):
             return carrier, wave
     return None
+
+
+def _standing(amplitudes: Array) -> bool:
+    return bool(abs(np.sum(amplitudes**2)) > STANDING * np.sum(abs(amplitudes) ** 2))
+
+
+def _about_the_centre(images: Array, wavevector: Array) -> Array:
+    """How a wave's amplitude varies about each shot's own centre. A cloud that only travels leaves a standing one."""
+    lowest = 2 * np.pi / np.array(images.shape[1:])
+    offsets = np.moveaxis(np.indices(images.shape[1:]), 0, -1) - np.array(images.shape[1:]) / 2
+    sums = np.tensordot(images, np.exp(-1j * offsets @ np.vstack([np.diag(lowest), wavevector]).T))
+    amplitudes = sums[:, 2] * np.exp(-1j * np.angle(sums[:, :2]) / lowest @ wavevector)
+    return np.asarray(amplitudes - amplitudes.mean())
 
 
 def _first_pattern(
@@ -200,23 +215,22 @@ def _first_pattern(
         local_contrast=np.zeros(len(rings(CONTRAST_ORDER))),
     )
     wave = (binned(wave.real, step) + 1j * binned(wave.imag, step)) * pattern.cell
-    wave *= pattern.plane_waves(-carrier[None])[0]
-    # The wavefront is fitted to its slopes, which need no unwrapping.
-    cosines = pattern.cosines(WAVEFRONT_ORDER)
+    cloud = binned(envelope[outline.box], step)
+    pattern = replace(pattern, envelope=_smooth_fit((pattern.cosines(ENVELOPE_ORDER), cloud, pattern.cell)))
+    carrier = carrier + _with_wavefront(pattern, wave).slope
+    return _with_wavefront(replace(pattern, carrier=carrier), wave)
+
+
+def _with_wavefront(pattern: FringePattern, wave: Array) -> FringePattern:
+    """Fit the wavefront to the wave's slopes, which need no unwrapping."""
+    wave, cosines = wave * pattern.plane_waves(-pattern.carrier[None])[0], pattern.cosines(WAVEFRONT_ORDER)
     turns = wave[1:] * wave[:-1].conj(), wave[:, 1:] * wave[:, :-1].conj()
     slopes = (
         replace(cosines, rows=np.diff(cosines.rows, axis=1)),
         replace(cosines, columns=np.diff(cosines.columns, axis=1)),
     )
-    wavefront = _smooth_fit(
-        *((terms, np.angle(turn), abs(turn)) for terms, turn in zip(slopes, turns, strict=True))
-    )
-    cloud = binned(envelope[outline.box], step)
-    return replace(
-        pattern,
-        wavefront=wavefront,
-        envelope=_smooth_fit((pattern.cosines(ENVELOPE_ORDER), cloud, pattern.cell)),
-    )
+    parts = ((terms, np.angle(turn), abs(turn)) for terms, turn in zip(slopes, turns, strict=True))
+    return replace(pattern, wavefront=_smooth_fit(*parts))
 
 
 def _smooth_fit(*parts: tuple[Cosines, Array, Array]) -> Array:

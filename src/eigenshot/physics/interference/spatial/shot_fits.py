@@ -18,9 +18,9 @@ from eigenshot.physics.interference.spatial.pattern import (
     Prediction,
 )
 
-STEPS = 3  # of Gauss and Newton, from a start within a quarter of a width and of a radian
+STEPS = 2  # of Gauss and Newton before the last, from a start within a quarter of a width and of a radian
 TILT_STEP = 0.4  # radians a width, between the tilts that are tried
-MOST_TILTS = 32  # to either side
+TILT_REACH, MOST_TILTS = 1.5, 48  # to either side: in carriers, and in steps
 PROBES = 8
 OF_THE_CLOUD = np.r_[NUMBER, SHIFT, STRETCH, BACKGROUND]
 
@@ -50,7 +50,7 @@ class ShotFits:
         return cls(values, covariance.reshape(-1, VALUES, VALUES), scores, slopes, misfit[:, 0])
 
 
-def first_values(pattern: FringePattern, images: Array, weight: Array) -> Array:
+def _first_values(pattern: FringePattern, images: Array, weight: Array) -> Array:
     """Find the cloud by cross-correlation, and then the tilt at which the fringes add up best."""
     values, shape = np.zeros((len(images), VALUES)), np.array(pattern.cell.shape)
     match = fft.irfft2(fft.rfft2(images * pattern.cell) * fft.rfft2(pattern.cloud).conj(), tuple(shape))
@@ -70,15 +70,17 @@ def first_values(pattern: FringePattern, images: Array, weight: Array) -> Array:
     change[:, OF_THE_CLOUD] = steps
     values, energies = stepped(pattern, values, change), information[:, NUMBER, NUMBER]
 
-    reach = np.linalg.norm(pattern.carrier * pattern.widths) / 2  # further, and the mirror image is nearer
-    count = min(MOST_TILTS, int(reach / TILT_STEP))
+    count = min(MOST_TILTS, int(TILT_REACH * np.linalg.norm(pattern.carrier * pattern.widths) / TILT_STEP))
     tilts = TILT_STEP * np.arange(-count, count + 1) / pattern.widths[:, None]
     rows, columns = (np.exp(-1j * np.outer(*pair)) for pair in zip(tilts, pattern.offsets, strict=True))
     sums = (rows @ ripples @ columns.T).reshape(len(images), -1)
-    # Among many tilts, one would win by chance in a shot with weak fringes.
-    lengths = np.hypot(*np.meshgrid(*tilts * pattern.widths[:, None], indexing="ij")).ravel()
-    best = np.argmax(abs(sums) ** 2 / energies[:, None] - lengths**2 / 2, axis=1)
-    values[:, TILT] = tilts[[0, 1], np.column_stack(np.divmod(best, 2 * count + 1))]
+    grid = np.stack(np.meshgrid(*tilts, indexing="ij"), axis=-1).reshape(-1, 2)
+    # Among many tilts one would win by chance in a shot with weak fringes, so each has the odds of Student's law.
+    odds = -2.5 * np.log1p(np.sum((grid * pattern.widths) ** 2, axis=1) / 5)
+    mirrored = (pattern.carrier + grid) @ pattern.carrier <= 0
+    aliased = abs(pattern.carrier + grid).max(axis=1) * pattern.step > np.pi
+    best = np.argmax(abs(sums) ** 2 / energies[:, None] + np.where(mirrored | aliased, -np.inf, odds), axis=1)
+    values[:, TILT] = grid[best]
     strength = np.sum(weight * abs(clouds * pattern.wave) ** 2, axis=(1, 2)) / 2
     phasor = sums[np.arange(len(images)), best] / (strength * values[:, NUMBER].clip(0.01))
     values[:, PHASOR] = np.column_stack([phasor.real, phasor.imag]).clip(-1, 1)
@@ -99,15 +101,19 @@ def stepped(pattern: FringePattern, values: Array, steps: Array) -> Array:
     return np.asarray(values + steps / np.max(abs(steps) / limits, axis=1, keepdims=True).clip(1))
 
 
-def fit_shots(pattern: FringePattern, images: Array, weight: Array) -> Array:
-    """A row a shot, which `ShotFits.of` takes apart."""
-    values, prior = first_values(pattern, images, weight), np.diag(pattern.loose_precision)
-    for _ in range(STEPS):
+def fitted_values(pattern: FringePattern, images: Array, weight: Array, count: int = STEPS) -> Array:
+    values, prior = _first_values(pattern, images, weight), np.diag(pattern.loose_precision)
+    for _ in range(count):
         model = Prediction.of(pattern, values)
         information, pull = normal_equations(model.tangents, images - model.images, weight)
         steps = np.linalg.solve(information + prior, (pull - values @ prior)[..., None])[..., 0]
         values = stepped(pattern, values, steps)
+    return values
 
+
+def fit_shots(pattern: FringePattern, images: Array, weight: Array) -> Array:
+    """A row a shot, which `ShotFits.of` takes apart."""
+    values, prior = fitted_values(pattern, images, weight), np.diag(pattern.loose_precision)
     model = Prediction.of(pattern, values)
     left, tangents = images - model.images, np.concatenate([model.tangents, _probes(pattern, model)], axis=1)
     information, pull = normal_equations(tangents, left, weight)
@@ -116,6 +122,9 @@ def fit_shots(pattern: FringePattern, images: Array, weight: Array) -> Array:
     own = information[:, VALUES:, VALUES:] - crossed @ covariance @ crossed.mT + 1e-9 * np.eye(PROBES)
     unexplained = pull[:, VALUES:, None] - crossed @ covariance @ pull[:, :VALUES, None]
     scores = np.linalg.solve(np.linalg.cholesky(own), unexplained)[..., 0]
+    # A step that is still to go is the least that the values may be off by.
+    ahead = covariance @ (pull[:, :VALUES] - values @ prior)[..., None]
+    values, covariance = stepped(pattern, values, ahead[..., 0]), covariance + ahead @ ahead.mT
     slopes = (
         pattern.step**2
         * np.tensordot(model.tangents, pattern.cell, 2)
