@@ -10,6 +10,7 @@ from scipy import ndimage
 
 import eigenshot as es
 from eigenshot.compute.resources import bytes_in
+from eigenshot.separation.pca.svd import SVD
 
 
 def memory_map(folder, data):
@@ -77,7 +78,10 @@ def test_many_shots_are_counted_without_a_gram_matrix(rank, blur):
 @pytest.mark.parametrize("count", [3, 8], ids=["sources", "into the noise"])
 def test_the_error_bound_holds(count):
     data = low_rank((900, 30, 40), 3).astype(float)
-    result, exact = es.pca(zarr.array(data), count, memory="24MB"), es.pca(data).spectrum[:count]
+    result, exact = (
+        es.pca(zarr.array(data), count, memory="24MB"),
+        np.linalg.svdvals(data.reshape(900, -1) - data.mean(axis=0).ravel())[:count] ** 2 / 899,
+    )
     assert abs(result.variances / exact - 1).max() <= result.error_bound + 1e-12
     assert 0 < result.error_bound <= (1e-4 if count == 3 else 1e-2)
 
@@ -161,3 +165,16 @@ def test_dask_arrays_that_lack_values_or_a_shape_are_refused():
         es.pca(da.from_array(np.ma.masked_greater(data, data.max() - 1e-3), chunks=20))
     with pytest.raises(es.EigenshotError, match="compute_chunk_sizes"):
         es.pca((array := da.from_array(data))[array[:, 0, 0] > 0])
+
+
+@pytest.mark.parametrize("shape", [(60, 100, 120), (40_000, 20)], ids=["wide", "tall"])
+def test_data_that_changes_between_two_passes_gives_no_result(monkeypatch, shape):
+    stored, factors = zarr.array(low_rank(shape, 3)), SVD.factors
+
+    def after_a_change(self, count):
+        stored[: shape[0] // 3] = 5
+        return factors(self, count)
+
+    monkeypatch.setattr(SVD, "factors", after_a_change)
+    with pytest.raises(es.EigenshotError, match="changed while it was read"):
+        es.pca(stored, 2, memory="8MB")

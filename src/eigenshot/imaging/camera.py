@@ -12,7 +12,7 @@ from eigenshot.arrays import Array
 from eigenshot.compute.blocks import even_slices
 from eigenshot.compute.robust import clipped_variance
 from eigenshot.compute.threads import each
-from eigenshot.imaging.defects import SPIKE, fill, remove_hits, spikes_among, strongest
+from eigenshot.imaging.defects import SPIKE, fill, find_hits, neighbourhoods, spikes_among, strongest
 from eigenshot.imaging.exposure import Exposures
 from eigenshot.imaging.noise import finest_detail, three_row_strips
 
@@ -58,7 +58,7 @@ class Camera:
         noise = np.sqrt(gain * beam.clip(0) + floor**2)
         ridges = abs(beam - ndimage.uniform_filter(beam, 3))[None]
         places = strongest(ridges, SPIKE / 2 * noise + HOT / 4 * abs(beam))
-        found = spikes_among(beam[None], places, noise.flat[places])
+        found = spikes_among(neighbourhoods(beam[None], places), places, noise.flat[places])
         broken = found.places[abs(found.heights) > HOT * (beam.flat[found.places] - found.heights)]
         fill(beam[None], broken)
         by_role = {role: usual[id(dark)] for role, dark in darks.items() if dark is not None}
@@ -83,13 +83,16 @@ class Camera:
         dark_noise = np.broadcast_to(np.float32(self.floor), self.beam.shape)
 
         def kernel(shots: slice) -> None:
-            light[shots] = frames[shots]
+            own = light[shots]
+            np.subtract(frames[shots], 0 if darks is None else darks[shots], out=own, dtype=np.float32)
             if darks is not None:
-                remove_hits(dark := darks[shots].astype(np.float32), self.darks[role], dark_noise)
-                light[shots] -= dark
-            np.nan_to_num(light[shots], copy=False, posinf=0, neginf=0) if frames.dtype.kind == "f" else None
-            fill(light[shots], self.broken)
-            remove_hits(light[shots], self.beam, self.noise)
+                places, heights = find_hits(darks[shots], self.darks[role], dark_noise)
+                own.flat[places] += heights
+            if frames.dtype.kind == "f":
+                np.nan_to_num(own, copy=False, posinf=0, neginf=0)
+            fill(own, self.broken)
+            places, heights = find_hits(own, self.beam, self.noise)
+            own.flat[places] -= heights
 
         with np.errstate(invalid="ignore"):  # from shots that hold NaN, which are set aside
             each(kernel, even_slices(len(light), self.beam.size))

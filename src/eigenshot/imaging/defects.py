@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenshot.arrays import Array
+from eigenshot.compute.blocks import BLOCK_SIZE, even_slices
 from eigenshot.compute.robust import GAUSSIAN_QUARTILES
 
 SPIKE = 6.0  # standard deviations, which Gaussian noise passes in one pixel of 10⁹
@@ -40,9 +41,8 @@ class Spikes(NamedTuple):
     sharp: Array
 
 
-def spikes_among(frames: Array, places: Array, noise: Array | float) -> Spikes:
-    """Keep the candidates that stand out from the noise, and from the scatter of the pixels about them."""
-    near = neighbourhoods(frames, places)
+def spikes_among(near: Array, places: Array, noise: Array | float) -> Spikes:
+    """Keep the candidates that stand out from the noise, and from the scatter in their neighbourhoods."""
     ordered = np.sort(near.reshape(len(near), (2 * REACH + 1) ** 2), axis=1)
     low, middle, high = (ordered[:, round(share * (ordered.shape[1] - 1))] for share in (0.25, 0.5, 0.75))
     near = near - middle[:, None, None]
@@ -59,17 +59,27 @@ def strongest(scores: Array, least: Array | float) -> Array:
     return places if len(places) <= most else places[np.argpartition(scores.flat[places], -most)[-most:]]
 
 
-def remove_hits(frames: Array, usual: Array, noise: Array) -> None:
-    """Repair, in place, the pixels that are far brighter than the `usual` frame and than those about them.
+def find_hits(frames: Array, usual: Array, noise: Array) -> tuple[Array, Array]:
+    """Give the flat indices of the pixels that are far brighter than the `usual` frame and than those about them, and by how much.
 
     Fringes and a change of power widen a frame's scatter about the usual one, so each frame sets its own scale.
     """
-    scores = frames - usual
-    scores /= noise
-    sample = np.sort(scores.reshape(len(scores), -1)[:, :: usual.size // 997 + 1], axis=1)
+    some = np.divmod(np.arange(0, usual.size, usual.size // 997 + 1), usual.shape[1])
+    sample = np.sort((frames[:, *some] - usual[some]) / noise[some], axis=1)
     middle, high = (sample[:, int(share * sample.shape[1]), None, None] for share in (0.6, 0.93))
-    found = spikes_among(scores, strongest(scores, middle + SPIKE * np.maximum((high - middle) / 1.2, 1)), 1)
-    frames.flat[found.places] -= found.heights * noise.flat[found.places % usual.size]
+    least, candidates = middle + SPIKE * np.maximum((high - middle) / 1.2, 1), []
+    for band in even_slices(
+        len(usual), frames.size // len(usual), BLOCK_SIZE // 2
+    ):  # so that it stays in the cache
+        scores = np.subtract(frames[:, band], usual[band], dtype=np.float32)
+        scores /= noise[band]
+        shots, pixels = np.divmod(strongest(scores, least), scores[0].size)
+        candidates.append(shots * usual.size + band.start * usual.shape[1] + pixels)
+    if not len(places := np.concatenate(candidates)):
+        return places, np.empty(0, np.float32)
+    level, scale = (neighbourhoods(image[None], places % usual.size) for image in (usual, noise))
+    found = spikes_among((neighbourhoods(frames, places) - level) / scale, places, 1)
+    return found.places, found.heights * noise.flat[found.places % usual.size]
 
 
 def remove_hits_in_shadow(light: Array, beam: Array, noise: Array) -> None:
@@ -80,7 +90,7 @@ def remove_hits_in_shadow(light: Array, beam: Array, noise: Array) -> None:
     np.minimum(across, np.maximum(scores[:, 2:, 1:-1], scores[:, :-2, 1:-1]), out=across)
     np.subtract(scores[:, 1:-1, 1:-1], across, out=ridges[:, 1:-1, 1:-1])
     places = strongest(ridges, least)
-    found = spikes_among(scores, places, least.flat[places % beam.size] / SPIKE)
+    found = spikes_among(neighbourhoods(scores, places), places, least.flat[places % beam.size] / SPIKE)
     hits = found.places[found.sharp]
     light.flat[hits] -= found.heights[found.sharp] * np.maximum(beam, noise).flat[hits % beam.size]
 

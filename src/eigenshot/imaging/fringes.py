@@ -18,10 +18,12 @@ from eigenshot.imaging.grid import Grid
 from eigenshot.imaging.masks import Masks
 from eigenshot.imaging.span import bounded_solve
 from eigenshot.separation.linalg import ridge_solve
-from eigenshot.separation.pca.rank import numerical_rank
+from eigenshot.separation.pca.rank import count_sources, numerical_rank, white_edge
 from eigenshot.separation.pca.svd import truncated_svd
 
 MOST_PATTERNS = 48  # an etalon takes two, and the cost of the fit grows as their square
+SPARE_PATTERNS = 4  # beyond those that stand out. On real probes, all further ones lower the noise by 0.05%
+LOUD = 1.15  # times the most that photon noise gives. Fitting a quieter component could take under 1% off an image's noise
 MOST_STRAY = 0.005  # of the beam's peak. A larger constant would take the wings of a wide cloud for light
 MOST_OFFSET = 2.0  # read noises, by which a camera's offset may drift beside that
 PIXELS_A_PATTERN = 100  # lit ones, so that the fit adds about 1% to the noise
@@ -67,6 +69,7 @@ class ProbeLibrary:
         mean, components = flat.mean(axis=0), flat[:0]
         if count > 0 and (flat[0] != flat[1:]).any():
             svd = truncated_svd(blocks_of(probes), count, passes=2)
+            count = min(count, _worth_fitting(svd.variances, len(probes), lit, camera))
             # What lies this far below the mean is the rounding of equal probes.
             count = min(count, numerical_rank(np.r_[mean @ mean, svd.variances], 1e-11) - 1)
             components = svd.factors(count)[0] if count else components
@@ -153,6 +156,16 @@ class ProbeLibrary:
     def rebuild(self, coefficients: Array, band: slice) -> Array:
         """Rebuild some rows of every shot's probe."""
         return np.tensordot(coefficients, self.patterns[:, band], 1)
+
+
+def _worth_fitting(variances: Array, probes: int, lit: Array, camera: Camera) -> int:
+    """Count the components that stand out of the probes' spectrum, or above their photon noise.
+
+    All but photon noise may recur in the atoms frame, as that of a dark frame does which both exposures share.
+    """
+    photons = np.sum(1 - (camera.floor / camera.noise[lit]) ** 2)
+    loud = int(np.sum(variances * (probes - 1) > LOUD * white_edge(probes, lit.sum()) * photons))
+    return max(count_sources(variances, probes, int(lit.sum())).sources + SPARE_PATTERNS, loud)
 
 
 class NormalEquations(NamedTuple):

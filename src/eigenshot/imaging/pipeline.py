@@ -15,7 +15,7 @@ from eigenshot.arrays import Array
 from eigenshot.compute.batches import Stream
 from eigenshot.compute.binning import binned
 from eigenshot.compute.blocks import Blocks
-from eigenshot.compute.file_arrays import Rows
+from eigenshot.compute.file_arrays import WHOLE, Rows
 from eigenshot.compute.inputs import blocks_of
 from eigenshot.compute.out_of_core import OutOfCore
 from eigenshot.errors import EigenshotError
@@ -26,7 +26,7 @@ from eigenshot.imaging.preparation import FEW, calibrated, prepare
 from eigenshot.imaging.reduction import Reduction
 from eigenshot.imaging.screening import sound_pixels
 from eigenshot.imaging.shots import Run, Shots
-from eigenshot.imaging.survey import Survey
+from eigenshot.imaging.survey import COARSE_BYTES, Survey, stratified
 from eigenshot.options import Options
 from eigenshot.progress import announce
 from eigenshot.reading.boxes import mask_of, region_of
@@ -36,7 +36,11 @@ from eigenshot.reading.tables.file_names import unit_in
 from eigenshot.reading.tables.selection import column_name, logged_as, named
 
 NOTABLE = 1e-3  # of the pixels with atoms: fewer opaque or clipped ones show only in the table and its errors
-SHOTS_AT_ONCE = 256  # more are no faster, and each has a matrix of the library's size squared
+PIXELS_AT_ONCE = 2**23  # of the atoms frames: more are no faster, and fresh memory is slow to get
+SHOTS_AT_ONCE = (
+    4,
+    256,
+)  # the fewest that share a pass over the library, and the most: each has a matrix of its size squared
 
 
 class ReducedRun(NamedTuple):
@@ -44,6 +48,26 @@ class ReducedRun(NamedTuple):
 
     shots: Shots
     backgrounds: Backgrounds
+
+
+class Batches(NamedTuple):
+    backgrounds: list[Backgrounds]
+    survey: Survey
+
+
+class Sifting(NamedTuple):
+    """What the user's options say about which shots to use."""
+
+    keep: Array
+    exclude: Array
+    optics: Optics
+
+    def reasons(self, survey: Survey, shots: Array | slice = WHOLE) -> Array:
+        """Why each of these surveyed shots is set aside, or ""."""
+        found = np.where(self.keep[shots], survey.problems, survey.reasons)
+        found = np.where(self.exclude[shots], "excluded", found)
+        unknown = np.isnan(self.optics.factors(survey.table)) & (found == "")
+        return np.where(unknown, "its detuning was not logged", found)
 
 
 def reduce_shots(raw: RawShots, options: Options, saved: Reduction | None) -> ReducedRun:
@@ -62,24 +86,23 @@ def reduce_shots(raw: RawShots, options: Options, saved: Reduction | None) -> Re
         )
 
     announce("Screening the shots")
-    if (sound := sound_pixels(_exposures(raw), Exposures(raw.sample(FEW).frames))) is not None:
+    if (
+        raw.roles == ("atoms",)
+        and (sound := sound_pixels(_exposures(raw), Exposures(raw.sample(FEW).frames))) is not None
+    ):
         raw, start = raw.with_frames(lambda stack: np.where(sound, stack, 0)), replace(start, lit=sound)
-    survey, frames = Survey.of(raw.stream, exclude), _exposures(raw)
-    reasons = np.where(exclude, "excluded", np.where(keep, survey.problems, survey.reasons))
-    factors = (saved or start).optics.factors(survey.parameters)
-    reasons = np.where(np.isnan(factors) & (reasons == ""), "its detuning was not logged", reasons)
-    if not (used := reasons == "").any():
-        reason = Counter(reasons).most_common(1)[0][0]
-        raise EigenshotError(
-            f"no shot is usable ({raw.names[reasons == reason][0]}: {reason}): check the files and the frames option"
-        )
+    sifting = Sifting(keep, exclude, (saved or start).optics)
+    examples, usable, survey = _examples(raw, sifting)
     if saved is None:
-        reduction = prepare(frames, used, start, defringe=options["defringe"])
+        reduction = prepare(_exposures(examples), usable, start, defringe=options["defringe"])
     else:
-        reduction = calibrated(replace(saved, binning=start.binning), frames, used)
+        reduction = calibrated(replace(saved, binning=start.binning), _exposures(examples), usable)
+    del examples
 
     announce("Computing the images")
-    blocks, backgrounds = _images(raw, reduction, survey.problems != "", used, np.nan_to_num(factors, nan=1))
+    blocks, backgrounds, survey = _images(raw, reduction, survey, exclude)
+    used = (reasons := sifting.reasons(survey)) == ""
+    blocks = replace(blocks, used=used)
     assert reduction.noise
     in_use, factor = backgrounds.select(used), reduction.binning
     atoms = np.unpackbits(np.bitwise_or.reduce(in_use.atoms), axis=-1, count=reduction.grid.shape[1])
@@ -88,16 +111,16 @@ def reduce_shots(raw: RawShots, options: Options, saved: Reduction | None) -> Re
         table=pd.concat(
             [
                 pd.DataFrame({"file": raw.names}),
-                survey.parameters.rename(columns=lambda name: logged_as(name, ("file", "set_aside"))),
+                survey.table.rename(columns=lambda name: logged_as(name, ("file", "set_aside"))),
                 pd.DataFrame({"set_aside": reasons}),
             ],
             axis=1,
         ),
-        parameters=tuple(logged_as(name, ("file", "set_aside")) for name in survey.parameters.columns),
+        parameters=tuple(logged_as(name, ("file", "set_aside")) for name in survey.table.columns),
         mask=binned(reduction.lit, factor) > 0,
         atom_mask=binned(reduction.grid.enlarged(atoms) * reduction.lit, factor) > 0,
         pixel=reduction.optics.pixel and reduction.optics.pixel * factor,
-        units=_units(survey.parameters, raw.units, options["units"] or {}),
+        units=_units(survey.table, raw.units, options["units"] or {}),
         kept=tuple(np.flatnonzero(keep).tolist()),
         remarks=("The saved masks and probes were used.",) if saved else remarks,
         cautions=cautions,
@@ -105,6 +128,34 @@ def reduce_shots(raw: RawShots, options: Options, saved: Reduction | None) -> Re
         noise=reduction.noise.matched_to(in_use.usual_excess()[0]).binned(factor),
     )
     return ReducedRun(Shots(blocks, run), backgrounds)
+
+
+def _examples(raw: RawShots, sifting: Sifting) -> tuple[RawShots, Array, Survey]:
+    """Give the shots to learn the reduction from, which of them are usable, and a survey of them or of all."""
+
+    def drawn(among: Array) -> tuple[Array, RawShots]:
+        if len(raw) <= raw.examples:
+            return np.ones(len(raw), bool), raw
+        chosen = np.isin(np.arange(len(raw)), stratified(np.flatnonzero(among), raw.examples))
+        return chosen, raw.select(chosen).in_memory()
+
+    chosen, examples = drawn(~sifting.exclude | sifting.exclude.all())
+    survey = Survey.of(examples.stream, sifting.exclude[chosen])
+    reasons = sifting.reasons(survey, chosen)
+    if not chosen.all() and np.mean(reasons == "") < 0.5:  # the sound shots have to be searched for
+        first, exclude = survey, sifting.exclude
+        survey = raw.stream.with_footprint(COARSE_BYTES).sweep(
+            lambda stacks, rows: first.of_more(stacks, exclude[rows])
+        )
+        if (usable := sifting.reasons(survey) == "").any():
+            chosen, examples = drawn(usable)
+            return examples, usable[chosen], survey
+    if not (reasons == "").any():
+        reason = Counter(reasons).most_common(1)[0][0]
+        raise EigenshotError(
+            f"no shot is usable ({examples.names[reasons == reason][0]}: {reason}): check the files and the frames option"
+        )
+    return examples, reasons == "", survey
 
 
 def _units(parameters: pd.DataFrame, found: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
@@ -135,39 +186,46 @@ def _exposures(raw: RawShots) -> Stream[Exposures]:
 
 
 def _images(
-    raw: RawShots, reduction: Reduction, blank: Array, used: Array, factors: Array
-) -> tuple[Blocks, Backgrounds]:
-    """Reduce all shots. Images that don't fit in memory are made again, from their fits, in each later pass."""
+    raw: RawShots, reduction: Reduction, survey: Survey, exclude: Array
+) -> tuple[Blocks, Backgrounds, Survey]:
+    """Survey and reduce all shots. Images that don't fit in memory are made again, from their fits, in each later pass."""
     resources, factor = raw.stream.resources.less(reduction.nbytes), reduction.binning
-    stream = raw.stream.using(resources).with_footprint(8 * reduction.lit.size)
-    shape = raw.shape[0] // factor, raw.shape[1] // factor
+    stream = raw.stream.using(resources).with_footprint(8 * reduction.lit.size + COARSE_BYTES)
+    shape, surveyed = (raw.shape[0] // factor, raw.shape[1] // factor), len(survey.problems) == len(raw)
     size = 4 * len(raw) * prod(shape)
     in_memory = not stream.distributed and resources.fits(size, 2 / 3)
     images = np.empty((len(raw) * in_memory, *shape), np.float32)
 
-    def kernel(stacks: Stacks, rows: slice) -> list[Backgrounds]:
+    def kernel(stacks: Stacks, rows: slice) -> Batches:
+        own = survey.select(rows) if surveyed else survey.of_more(stacks, exclude[rows])
+        factors = reduction.optics.factors(own.table.reindex(columns=survey.table.columns))
         direct = in_memory and factor == 1
         found = reduction.reduce(
-            _unchanged(stacks, blank[rows]), factors[rows], images[rows] if direct else None
+            _unchanged(stacks, own.problems != ""),
+            np.nan_to_num(factors, nan=1),
+            images[rows] if direct else None,
         )
         if in_memory and not direct:
             images[rows] = binned(found.images, factor)
-        return [found.backgrounds]
+        return Batches([found.backgrounds], own)
 
-    batches = stream.using(resources.less(size * in_memory)).batches(SHOTS_AT_ONCE)
-    backgrounds = Backgrounds.joined(stream.sweep(kernel, batches))
+    at_once = int(np.clip(PIXELS_AT_ONCE // reduction.lit.size, *SHOTS_AT_ONCE))
+    parts, whole = stream.sweep(kernel, stream.using(resources.less(size * in_memory)).batches(at_once))
+    backgrounds, blank = Backgrounds.joined(parts), whole.problems != ""
     if in_memory:
         images[blank] = np.nan
-        return blocks_of(images, used, resources.less(size)), backgrounds
+        return blocks_of(images, None, resources.less(size)), backgrounds, whole
 
     def again(stacks: Stacks, rows: Rows) -> Array:
         made = reduction.again(_unchanged(stacks, blank[rows]), backgrounds.select(rows))
         made[blank[rows]] = np.nan
         return binned(made, factor) if factor > 1 else made
 
-    return OutOfCore(
-        stream.then(again), images.dtype, sample_shape=shape, used=used, resources=resources
-    ), backgrounds
+    return (
+        OutOfCore(stream.then(again), images.dtype, sample_shape=shape, resources=resources),
+        backgrounds,
+        whole,
+    )
 
 
 def _unchanged(stacks: Stacks, blank: Array) -> Exposures:

@@ -24,8 +24,6 @@ from eigenshot.progress import announce
 
 FEW = 8  # shots that show the camera
 EXAMPLES = 32  # shots, whose mean shows what is too faint for one. It misses half a shot's error at most
-PROBES = (32, 256)  # the least and the most that the library is built from
-PROBE_BYTES = 2**28  # that they may take, within those limits
 UNKNOWN_FLICKER = 0.05  # between two exposures, where no shot shows it: a guess at an unstabilised probe
 
 
@@ -58,9 +56,8 @@ def prepare(frames: Stream[Exposures], used: Array, start: Reduction, *, defring
     library = None
     if defringe:
         announce("Removing fringes")
-        wanted = int(np.clip(PROBE_BYTES // camera.beam.nbytes, *PROBES))
         chosen = stratified(
-            np.flatnonzero(used), max(1, frames.resources.how_many(wanted, camera.beam.nbytes, 1 / 5))
+            np.flatnonzero(used), max(1, frames.resources.how_many(len(used), camera.beam.nbytes, 1 / 5))
         )
         probes = frames.collect(partial(camera.light, role="probe"), frames.batches_with(chosen))
         library = ProbeLibrary.of(probes.pop() if len(probes) == 1 else np.concatenate(probes), camera, lit)

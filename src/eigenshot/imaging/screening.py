@@ -6,6 +6,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from eigenshot.arrays import Array
 from eigenshot.compute.batches import Stream
@@ -99,7 +100,7 @@ def fingerprints(coarse: Exposures) -> list[int]:
     return [crc32(frame.tobytes()) if coarse.absorption else 0 for frame in coarse.frames["atoms"]]
 
 
-def with_repeats(reasons: Array, prints: list[int], usual: dict[str, Any]) -> Array:
+def with_repeats(reasons: Array, prints: ArrayLike, usual: dict[str, Any]) -> Array:
     """Also set aside a shot with the fingerprint of the one before."""
     repeats = np.r_[False, np.diff(prints) == 0] & usual.get("noisy", False) & (reasons == "")
     return np.where(repeats, "missed trigger: it repeats the shot before", reasons)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,63 +11,68 @@ import pandas as pd
 
 from eigenshot.arrays import Array
 from eigenshot.compute.batches import Stream
-from eigenshot.compute.file_arrays import Rows
 from eigenshot.imaging.exposure import COARSE_PIXELS, Exposures
 from eigenshot.imaging.screening import fingerprints, not_finite, screen, with_repeats
 from eigenshot.reading.stacks import Stacks
 
-EXAMPLES = 256  # shots from all over the run, which tell what is usual in it
-
-
-class Glance(NamedTuple):
-    """What a first look finds, with an entry for each batch."""
-
-    problems: list[Array]
-    parameters: list[pd.DataFrame]
-    coarse: list[Exposures]
-    excluded: list[Array]
-
-
-class Verdicts(NamedTuple):
-    """What screening finds, with an entry for each batch but a fingerprint for each shot."""
-
-    problems: list[Array]
-    reasons: list[Array]
-    parameters: list[pd.DataFrame]
-    fingerprints: list[int]
+COARSE_BYTES = 8 * 4 * COARSE_PIXELS  # that screening takes for a shot: about eight coarse copies
 
 
 @dataclass(frozen=True)
 class Survey:
-    """For each shot why it gives no image, why it should be set aside, and its parameters. "" stands for no reason."""
+    """What screening finds in some shots. Those of two batches add up to that of both.
+
+    Attributes:
+        problems: Why each shot gives no image, or "".
+        faults: Why it should be set aside, whatever the shot before it, or "".
+        usual: What the shots were judged by.
+    """
 
     problems: Array
-    reasons: Array
-    parameters: pd.DataFrame
+    faults: Array
+    parameters: list[pd.DataFrame]
+    fingerprints: Array
+    usual: dict[str, Any]
 
     @classmethod
     def of(cls, shots: Stream[Stacks], excluded: Array) -> Survey:
-        """The `excluded` shots have no say in what is usual."""
-        look = partial(_glance, excluded)
-        shots = shots.with_footprint(8 * 4 * COARSE_PIXELS)  # about eight coarse copies
-        usual: dict[str, Any] = {}
+        """Judge a few shots by what is usual among them. The `excluded` ones have no say in that."""
+        glances = shots.with_footprint(COARSE_BYTES).collect(_glance)
+        return _judged(glances, excluded, {})
 
-        def judge(glance: Glance, usual: dict[str, Any]) -> Verdicts:
-            problems, coarse = np.concatenate(glance.problems), Exposures.joined(glance.coarse)
-            reasons = np.where(
-                problems == "",
-                screen(coarse, (problems == "") & ~np.concatenate(glance.excluded), usual),
-                problems,
-            )
-            return Verdicts([problems], [reasons], glance.parameters, fingerprints(coarse))
+    def of_more(self, stacks: Stacks, excluded: Array) -> Survey:
+        """Judge further shots as these were."""
+        return _judged([_glance(stacks)], excluded, dict(self.usual))
 
-        found = judge(
-            shots.sweep(look, shots.batches_with(stratified(np.arange(shots.length), EXAMPLES))), usual
+    def __add__(self, other: Survey) -> Survey:
+        return Survey(
+            np.r_[self.problems, other.problems],
+            np.r_[self.faults, other.faults],
+            self.parameters + other.parameters,
+            np.r_[self.fingerprints, other.fingerprints],
+            self.usual,
         )
-        if shots.length > EXAMPLES:
-            found = shots.sweep(lambda stacks, rows: judge(look(stacks, rows), dict(usual)))
-        reasons = with_repeats(np.concatenate(found.reasons), found.fingerprints, usual)
-        return cls(np.concatenate(found.problems), reasons, pd.concat(found.parameters, ignore_index=True))
+
+    def select(self, rows: slice) -> Survey:
+        return Survey(
+            self.problems[rows], self.faults[rows], [self.table[rows]], self.fingerprints[rows], self.usual
+        )
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The parameters, with a row a shot."""
+        return pd.concat(self.parameters, ignore_index=True)
+
+    @property
+    def reasons(self) -> Array:
+        """Why each shot should be set aside, or ""."""
+        return with_repeats(self.faults, self.fingerprints, self.usual)
+
+
+class Glance(NamedTuple):
+    problems: Array
+    parameters: pd.DataFrame
+    coarse: Exposures
 
 
 def stratified(shots: Array, count: int) -> Array:
@@ -78,11 +83,20 @@ def stratified(shots: Array, count: int) -> Array:
     return np.asarray(shots[np.random.default_rng(0).integers(edges[:-1], edges[1:])])
 
 
-def _glance(excluded: Array, stacks: Stacks, rows: Rows) -> Glance:
+def _glance(stacks: Stacks) -> Glance:
     exposures = Exposures(stacks.frames)
     problems = np.where(not_finite(exposures), "NaN or infinity in its pixels", stacks.problems)
     # Only absorption images are screened.
     coarse = (
         exposures.coarse() if exposures.absorption else Exposures({"atoms": np.zeros((len(problems), 1, 1))})
     )
-    return Glance([problems], [stacks.parameters], [coarse], [excluded[rows]])
+    return Glance(problems, stacks.parameters, coarse)
+
+
+def _judged(glances: list[Glance], excluded: Array, usual: dict[str, Any]) -> Survey:
+    problems = np.concatenate([glance.problems for glance in glances])
+    coarse = Exposures.joined([glance.coarse for glance in glances])
+    faults = np.where(problems == "", screen(coarse, (problems == "") & ~excluded, usual), problems)
+    return Survey(
+        problems, faults, [glance.parameters for glance in glances], np.array(fingerprints(coarse)), usual
+    )

@@ -22,6 +22,9 @@ from eigenshot.reading.counts import unwrapped
 from eigenshot.reading.layout.plan import Plan
 from eigenshot.reading.stacks import Stacks, read_stacks
 
+EXAMPLES = 24, 256  # the fewest and the most shots. The mean of 24 probes adds 2% to an image's noise
+EXAMPLE_PIXELS = 2**24  # in all their atoms frames, within those limits
+
 
 @dataclass(frozen=True)
 class RawShots:
@@ -104,6 +107,11 @@ class RawShots:
     def __len__(self) -> int:
         return self.stream.length
 
+    @property
+    def examples(self) -> int:
+        """How many shots show what is usual in a run. The others are read once, and not kept."""
+        return int(np.clip(EXAMPLE_PIXELS // prod(self.shape), *EXAMPLES))
+
     def read(self) -> Stacks:
         return self.stream.read(slice(0, len(self)))
 
@@ -114,11 +122,12 @@ class RawShots:
         return self.stream.collect(lambda stacks: stacks, [chosen])[0]
 
     def in_memory(self) -> RawShots:
-        """Read all frames now, if they and their images fit in memory."""
+        """Read all frames now, if they are no more than the examples, and they and their images fit in memory."""
         stream = self.stream
         size = len(self) * stream.footprint
         if (
             not self.unread
+            or len(self) > self.examples
             or stream.distributed
             or not stream.resources.fits(size + 4 * len(self) * prod(self.shape))
         ):

@@ -46,7 +46,7 @@ def plan_listing(listing: Listing, options: Options) -> Plan:
 
 
 def open_source(source: Source, options: Options) -> tuple[RawShots, list[str]]:
-    """Open the chosen shots, and say what was guessed. They are read now if they fit in memory."""
+    """Open the chosen shots, and say what was guessed. A short run is read now."""
     if are_files(source):
         plan = plan_of(source, options)
         raw = RawShots.of_files(

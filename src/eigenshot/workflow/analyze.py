@@ -21,13 +21,12 @@ from eigenshot.physics.causes.odd_shots import MOST_ODD, flag_by_measures, odd_v
 from eigenshot.physics.causes.parameters import Parameter, parameters_of
 from eigenshot.physics.causes.partners import partners
 from eigenshot.physics.causes.regression import evened
-from eigenshot.physics.weighted import mean_image, weighted_pca
+from eigenshot.physics.weighted import mean_image, weighted_ica, weighted_pca
 from eigenshot.progress import announce
 from eigenshot.reading.source import Source
 from eigenshot.separation.decomposition import Decomposition
-from eigenshot.separation.ica.independent import FEWEST_SAMPLES_A_SOURCE, independent_components
+from eigenshot.separation.ica.independent import FEWEST_SAMPLES_A_SOURCE
 from eigenshot.separation.pca.principal import check_size
-from eigenshot.separation.pca.whitening import whitened
 from eigenshot.separation.stability import stability_of
 from eigenshot.workflow.arguments import shots_for
 
@@ -143,7 +142,7 @@ def analyze_shots(
     announce("Finding the independent components")
     samples = len(weights)
     count = n_components or np.clip(samples // SHOTS_A_COMPONENT, 2, MOST_INDEPENDENT)
-    ica = independent_components(whitened(pca, min(count, samples // FEWEST_SAMPLES_A_SOURCE)), method)
+    ica = weighted_ica(pca, run, min(count, samples // FEWEST_SAMPLES_A_SOURCE), method)
     return Analysis(
         modes=modes,
         mode_table=table.assign(partner=partners(weights[:, chosen], answers.oscillations)),

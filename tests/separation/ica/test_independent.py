@@ -165,3 +165,10 @@ def test_real_heartbeats(real_data):
     weights = es.ica(np.loadtxt(real_data / "signals" / "foetal_ecg.dat")[:, 1:]).weights
     beats = 6 * (7 + abs(np.fft.rfft(weights**2, axis=0))[7:26].argmax(axis=0))
     assert (abs(beats - 81) <= 6).any() and (abs(beats - 134) <= 6).any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sparse_sources_are_parted_to_the_end(seed):
+    rng = np.random.default_rng(seed)
+    sources, mixing = rng.logistic(size=(20_000, 8)) ** 3, rng.standard_normal((8, 8))
+    assert es.measures.amari_index(es.ica(sources @ mixing.T, 8).components.T, mixing) < 0.006

@@ -131,3 +131,13 @@ def test_rounding_is_no_source_in_a_channel_that_is_the_sum_of_others():
     channels = np.random.default_rng(0).integers(-999, 999, (5000, 5)) * [1, 2, 3, 5, 8]
     data = np.column_stack([channels, channels.sum(axis=1)]).astype(np.float32)
     assert len(es.pca(data).variances) == 5
+
+
+@pytest.mark.parametrize("rank", [3, 100])
+def test_a_long_run_is_counted_right_whether_its_sources_are_few_or_many_and_alike(rank):
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((820, 1600)) + 0.1 * rng.standard_normal((820, rank)) @ rng.standard_normal(
+        (rank, 1600)
+    )
+    result = es.pca(data.astype("f4"))
+    assert len(result.variances) == rank and (len(result.spectrum) < 100) == (rank == 3)

@@ -112,16 +112,25 @@ def _extent(atoms: Array) -> tuple[Array, Array]:
 
 
 def _steps(images: Array, levels: Array, atoms: Array, first: Array, last: Array, grid: Grid) -> Array:
-    """Choose each shot's binning from the width of its cloud's core on the cells, and a divisor of the cell."""
-    box = tuple(slice(start, stop) for start, stop in zip(first, last, strict=True))
-    cells = grid.means(images[:, *(slice(span.start * grid.cell, span.stop * grid.cell) for span in box)])
-    power = (np.maximum(cells - levels[:, None, None].astype(np.float32), 0) * atoms[:, *box]) ** 2 + 1e-30
-    # The number of cells that share the power along an axis is 2.5 times a Gaussian's width.
-    profiles = [power.sum(axis=axis, dtype=float) for axis in (1, 2)]
-    widths = np.min([p.sum(axis=1) ** 2 / np.sum(p**2, axis=1) for p in profiles], axis=0) / 2.5
-    wanted = np.where(widths > 1, grid.cell * widths / PIXELS_A_WIDTH, 1)
-    wanted = np.maximum(wanted, np.sqrt(atoms.sum(axis=(1, 2)) / LARGEST_CUTOUT) * grid.cell)
+    """Choose each shot's binning from the width of its cloud's core, and a divisor of the cell."""
+    atoms, near = (
+        atoms[:, *map(slice, first, last)],
+        images[:, *map(slice, first * grid.cell, last * grid.cell)],
+    )
     divisors = np.flatnonzero(grid.cell % np.arange(1, grid.cell + 1) == 0) + 1
+    widths = np.zeros(len(images))
+    # A cloud that is narrower than a cell is measured again on finer squares.
+    for side in [grid.cell, *divisors[(divisors > 2) & (4 * divisors <= grid.cell)][-1:]]:
+        inside = atoms.repeat(grid.cell // side, axis=1).repeat(grid.cell // side, axis=2)
+        power = (
+            np.maximum(binned(near, side) - levels[:, None, None].astype(np.float32), 0) * inside
+        ) ** 2 + 1e-30
+        # The number of squares that share the power along an axis is 2.5 times a Gaussian's width.
+        profiles = [power.sum(axis=axis, dtype=float) for axis in (1, 2)]
+        squares = np.min([p.sum(axis=1) ** 2 / np.sum(p**2, axis=1) for p in profiles], axis=0) / 2.5
+        if (widths := np.where(widths > 0, widths, side * squares * (squares > 1))).all():
+            break
+    wanted = np.maximum(widths / PIXELS_A_WIDTH, np.sqrt(atoms.sum(axis=(1, 2)) / LARGEST_CUTOUT) * grid.cell)
     return np.asarray(divisors[np.searchsorted(divisors, wanted.clip(1), "right") - 1])
 
 

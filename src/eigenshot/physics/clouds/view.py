@@ -84,7 +84,10 @@ class View:
     @classmethod
     def covering(cls, mask: Array, pixels: int, margin: float = 0) -> View:
         """Make the view of a mask's bounding box and a `margin` of its size about it, with at most about so many pixels."""
-        (box,) = ndimage.find_objects(mask.view(np.uint8))
+        box = tuple(
+            slice(int(lines[0]), int(lines[-1]) + 1)
+            for lines in map(np.flatnonzero, (mask.any(axis=1), mask.any(axis=0)))
+        )
         margins = [int(margin * (span.stop - span.start)) for span in box]
         box = tuple(
             slice(max(0, span.start - more), min(side, span.stop + more))

@@ -15,13 +15,18 @@ from eigenshot.arrays import Array
 from eigenshot.compute.blocks import Blocks
 from eigenshot.compute.devices import Tensor, example_on, on_host, to_device_of
 from eigenshot.compute.inputs import device_of
+from eigenshot.compute.products import sum_of_squares
+from eigenshot.errors import EigenshotError
 from eigenshot.separation.linalg import eigh_descending, orientation
 from eigenshot.separation.pca.centring import Centred
 from eigenshot.separation.pca.lanczos import Ritz, lanczos
 from eigenshot.separation.pca.moments import moments_of
-from eigenshot.separation.pca.rank import Count, count_sources, numerical_rank
+from eigenshot.separation.pca.rank import Count, count_sources, numerical_rank, white_edge
 
 LARGEST_GRAM = 2500  # rows: past it, the cost would grow with the square of the shots
+LARGEST_COUNT = 800  # rows: past it Lanczos counts the sources faster, if a pass needs no reading
+QUICK_COUNT = 24  # sources: for more, it takes so wide a block that the Gram matrix is cheaper
+WHITE = 1.3  # times the edge of even noise: a beam's profile raises it by about as much
 GRAM_BYTES = 48  # for each entry: the sums of two threads, and the eigenvectors with their workspace
 MOST_PASSES_ACROSS = 8  # that streamed data is read for its Gram matrix
 SPARE_VECTORS = 6  # carried beside the wanted ones, so that close eigenvalues don't stall Lanczos
@@ -32,6 +37,7 @@ LONG_BASIS = 5000  # values a vector: on a shorter one, the host works faster th
 MOST_PASSES = 20
 TOLERANCE = 9e-5  # bound on the relative error of a source's variance: with rounding, it stays under 1e-4
 NOISE_TOLERANCE = 1e-2
+MISMATCH = 1e-2  # relative, between two passes' variances: a hundred times what rounding leaves
 
 
 @dataclass(frozen=True)
@@ -67,10 +73,23 @@ class SVD:
             signs = orientation(projection)
             scales = (signs / np.where(lengths, lengths, np.inf)).astype(centred.dtype)
             projection *= to_device_of(scales[:, None], projection)
+            self._check(on_host(sum_of_squares(projection, 1)))
             return projection, vectors * (lengths * signs.conj())
         signs, projection = orientation(vectors.T), on_host(projection)
         projection *= signs.conj().astype(projection.dtype)[:, None]
+        self._check(
+            sum_of_squares(projection, 1) / (self.variances[:count] * (centred.blocks.samples - 1) + 1e-300)
+        )
         return (vectors * signs).T, projection.T
+
+    def _check(self, ratios: Array) -> None:
+        """Compare the variances that the last pass found with the eigenvalues, as far as those are resolved."""
+        resolved = self.variances[: len(ratios)] > 1e4 * np.finfo(self.centred.dtype).eps * self.variances[0]
+        if np.any(abs(ratios[resolved] - 1) > MISMATCH + 2 * self.error_bound):
+            raise EigenshotError(
+                "two passes over the data disagree, so it has changed while it was read: "
+                "wait until its file is written, and try again"
+            )
 
 
 def truncated_svd(
@@ -83,7 +102,13 @@ def truncated_svd(
         passes: Fewer than the default ask for a quick and rough result, unless the data is small.
     """
     if not gram_is_cheap(blocks, count, exact=passes == MOST_PASSES):
-        return _by_lanczos(blocks, count, double, most, passes)
+        return _by_lanczos(
+            blocks, count, double, most, passes, _evident_sources(blocks) if count is None else 0
+        )
+    if count is None and blocks.resident and min(blocks.samples, blocks.features) > LARGEST_COUNT:
+        quick = _by_lanczos(blocks, None, double, min(most, QUICK_COUNT), passes, 0)
+        if quick.converged and quick.vectors.shape[1] < QUICK_COUNT and _leaves_white_noise(quick):
+            return quick
     if count and blocks.resident and (affordable := _affordable_passes(blocks, _width(count))) >= 6:
         centred = Centred.of(blocks, gram=False, double=double)
         for ritz in islice(_passes(centred, _width(count)), 1, affordable):
@@ -127,9 +152,8 @@ def _affordable_passes(blocks: Blocks, width: int) -> int:
     )
 
 
-def _by_lanczos(blocks: Blocks, count: int | None, double: bool, most: int, passes: int) -> SVD:
-    """Find the leading `count` singular vectors, or else those of the sources."""
-    evident = _evident_sources(blocks) if count is None else 0
+def _by_lanczos(blocks: Blocks, count: int | None, double: bool, most: int, passes: int, evident: int) -> SVD:
+    """Find the leading `count` singular vectors, or else those of the sources, which are `evident` or more."""
     widths = [_width(count)] if count is not None else _counting_widths(blocks, min(evident, most), double)
     centred = Centred.of(blocks, gram=False, double=double)
     for width in widths:
@@ -146,6 +170,14 @@ def _by_lanczos(blocks: Blocks, count: int | None, double: bool, most: int, pass
                 more = count is None and kept == width - SPARE_VECTORS
                 return _kept(centred, ritz, kept, floor, converged and not more)
     raise AssertionError("the last width returns")
+
+
+def _leaves_white_noise(found: SVD) -> bool:
+    """Whether the largest variance that is left fits the sum of them all. Else many alike sources may pass for noise."""
+    count, variance = found.vectors.shape[1], found.centred.variance
+    short, long = sorted((found.centred.blocks.samples - 1, int(np.count_nonzero(variance))))
+    mean = (variance.sum(dtype=float) - found.variances[:count].sum()) / max(1, short - count)
+    return bool(found.variances[count] < WHITE * white_edge(short, long) * mean)
 
 
 def _evident_sources(blocks: Blocks) -> int:

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
+from eigenshot.arrays import Array
 from eigenshot.compute.shared_files import open_hdf5
 from eigenshot.errors import EigenshotError
 from eigenshot.result import KINDS, Result
@@ -18,6 +20,7 @@ from eigenshot.workflow.saving.migrations import from_format_1
 from eigenshot.workflow.saving.plain import plain
 
 FORMAT_VERSION = 2
+TILE = 64  # pixels a side
 
 
 def write_result(result: Result, path: Path) -> None:
@@ -98,9 +101,24 @@ def _write(group: Any, name: str, value: Any, written: dict[int, Any]) -> None:
             table[str(index)] = column.to_numpy() if numeric else json.dumps(cells, default=plain)
             table[str(index)].attrs["dtype"] = str(column.dtype)
     elif isinstance(value, np.ndarray):
-        written[id(value)] = group.create_dataset(name, data=value)
+        written[id(value)] = _write_array(group, name, value)
     else:
         group[name] = json.dumps(value, default=plain)
+
+
+def _write_array(group: Any, name: str, array: Array) -> Any:
+    """Images that are 0 but near the atoms are stored in tiles, of which HDF5 keeps only those that are written."""
+    if (
+        array.ndim != 3
+        or min(array.shape[1:]) < 2 * TILE
+        or not len(array)
+        or array[:, [0, -1], [0, -1]].all()
+    ):
+        return group.create_dataset(name, data=array)
+    dataset = group.create_dataset(name, array.shape, array.dtype, chunks=(len(array), TILE, TILE))
+    for box in ndimage.find_objects(array.any(axis=0).view(np.uint8)):
+        dataset[:, *box] = array[:, *box]
+    return dataset
 
 
 def _read(node: Any, version: int) -> Any:

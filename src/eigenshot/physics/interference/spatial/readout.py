@@ -23,7 +23,7 @@ from eigenshot.physics.interference.spatial.pattern import (
     FringePattern,
     phasors,
 )
-from eigenshot.physics.interference.spatial.search import SHOTS_TO_SEARCH, find_fringes
+from eigenshot.physics.interference.spatial.search import FAINTEST_FRINGES, SHOTS_TO_SEARCH, find_fringes
 from eigenshot.physics.interference.spatial.shot_fits import PROBES, ShotFits, fit_shots
 from eigenshot.physics.interference.spatial.surfaces import Cosines
 from eigenshot.progress import announce
@@ -49,7 +49,11 @@ class Cloud:
     @property
     def clear(self) -> Array:
         """The shots whose fringes stand out."""
-        return np.asarray(self.values[:, 1] > CLEAR_SHOT * self.errors[:, 1])
+        return np.asarray(_clear(self.values, self.errors))
+
+
+def _clear(values: Array, errors: Array) -> Array:
+    return np.asarray(values[:, 1] > np.maximum(CLEAR_SHOT * errors[:, 1], FAINTEST_FRINGES))
 
 
 def read_fringes(shots: Shots, blank: Phase, reference: Reference | None, *, steady: bool) -> Phase | None:
@@ -193,7 +197,7 @@ def _combined(result: Phase, clouds: list[Cloud]) -> Phase:
     values, weights = values[..., :4], errors[..., :4] ** -2
     values[..., 0] = values[result.reference, :, 0] + wrapped(values[..., 0] - values[result.reference, :, 0])
     mean, error = np.average(values, axis=0, weights=weights), weights.sum(axis=0) ** -0.5
-    clear = filled & (mean[:, 1] > CLEAR_SHOT * error[:, 1])
+    clear = filled & _clear(mean, error)
     apart = np.zeros(4)
     if len(clouds) > 1 and clear.any():
         misses = (values - mean)[:, clear]

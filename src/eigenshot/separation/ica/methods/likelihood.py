@@ -17,6 +17,7 @@ from eigenshot.separation.ica.signals import Signals, Unmixing
 Prior: TypeAlias = str | Callable[[Array], Array] | None
 
 REFIT = 2.0  # the largest leak that a step takes out, in units of 1/√samples
+START_TOLERANCE = 1e-3  # FastICA parts sparse sources slowly, and from 0.1 rad off Newton only creeps to them
 FIT_SAMPLES = (5000, 16_000)  # the least and the most that a density is fitted to
 
 
@@ -83,7 +84,7 @@ def _fitted(
 
 def _start(signals: Signals, rng: np.random.Generator) -> Array:
     """A rough FastICA. It may rest on a saddle, with two sources mixed half and half: such pairs are turned by 45°."""
-    matrix = fastica(signals, rng, max_steps=40, tolerance=1e-3 if signals.is_complex else 5e-3).matrix
+    matrix = fastica(signals, rng, max_steps=40, tolerance=START_TOLERANCE).matrix
     if signals.is_complex:
         return matrix
     squares = np.minimum(signals.sources(matrix) ** 2, 50)
