@@ -21,7 +21,7 @@ def test_the_report_marks_unstable_components_and_lists_failed_shots(analysis):
     assert [not doubts[f"PC {i}"] for i in range(len(analysis.pca.variances))] == list(
         analysis.pca_stability.stable
     )
-    html = render(page)
+    html = render(page).decode()
     assert "no light in its atoms frame" in html
     assert "<script>alert" not in html
 

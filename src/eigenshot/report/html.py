@@ -33,12 +33,12 @@ def plotly_script() -> str:
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
 
 
-def render(page: Page, *, live: bool = False) -> str:
+def render(page: Page, *, live: bool = False) -> bytes:
     """A live page asks its server for `page_parts` again and again."""
-    return (
-        templates()
-        .get_template("report.html")
-        .render(page=page, data=_data(page), plotly=plotly_script(), live=live)
+    template = templates().get_template("report.html")
+    # Piece by piece, since one rare letter would make the whole text take four bytes a character.
+    return b"".join(
+        map(str.encode, template.generate(page=page, data=_data(page), plotly=plotly_script(), live=live))
     )
 
 

@@ -61,10 +61,9 @@ class Picture:
         """The colour limits, which a few wild pixels don't set."""
         if self.limits:
             return self.limits
-        finite = self.values[np.isfinite(self.values)]
-        low, high = (
-            np.quantile(finite[:: finite.size // 50_000 + 1], [0.0005, 0.9998]) if finite.size else (0, 0)
-        )
+        some = self.values.flat[:: self.values.size // 50_000 | 1]
+        finite = np.sort(some[np.isfinite(some)])
+        low, high = finite[(np.array([0.0005, 0.9998]) * len(finite)).astype(int)] if len(finite) else (0, 0)
         if self.signed:
             low, high = -max(-low, high), max(-low, high)
         return float(low), float(high if high > low else low + 1)

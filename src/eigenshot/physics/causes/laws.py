@@ -15,11 +15,14 @@ from scipy import special
 from eigenshot.arrays import Array
 from eigenshot.physics.causes.quantities import ACCURACY
 from eigenshot.physics.causes.regression import residual, significant_slopes
+from eigenshot.physics.fitting import least_squares
 
 LACK_OF_FIT = 1e-3  # the chance that a true law fails the test of its residuals
 CLOSE_ENOUGH = 0.025  # of the curve's rms: a law that leaves less is named, as real data follows none closer
 OVERTONES = 0.3  # of a wave's rms: half of what a saw-tooth has in its first two
 SURE_GROWTH = 5.0  # standard deviations, by which an expansion must beat a constant width
+NUDGE = 1e-6  # of a parameter, for a slope: far above the rounding of the amounts
+SETTLED = 1e-4  # in χ², which puts a fit within a hundredth of its error
 MOST_WAVES = 3
 MOST_FREQUENCIES = 2000  # that are tried as starts
 MOST_TERMS = (
@@ -231,18 +234,17 @@ class Scan:
         best = min((self.solve(law, np.array(start, float)) for start in law.starts), key=attrgetter("cost"))
         if not len(best.shape) or best.cost > to_beat + 5 * len(self.y):
             return best
-        from scipy.optimize import least_squares  # slow to import, and most runs have no scan
 
-        def scores(shape: Array) -> Array:
-            return np.nan_to_num(self.solve(law, shape).scores)
+        def model(shapes: Array) -> tuple[Array, Array]:
+            steps = NUDGE * np.maximum(abs(shapes), 1)
+            nudged = np.vstack([shapes, shapes + np.diag(steps[0])])
+            scores = np.nan_to_num([self.solve(law, shape).scores for shape in nudged])
+            return scores[:1], (scores[1:] - scores[0]) / steps[..., None]
 
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            shape = least_squares(
-                scores,
-                best.shape,
-                method="lm",
-                max_nfev=40 * len(best.shape) + 20,
-            ).x
+            (shape,), *_ = least_squares(
+                model, best.shape[None], np.zeros((1, len(self.y))), SETTLED / len(self.y)
+            )
             refined = self.solve(law, shape)
         return refined if refined.cost < best.cost else best
 

@@ -17,10 +17,12 @@ from eigenshot.imaging.shots import Shots
 from eigenshot.physics.causes.model import coordinates_of, reference_of
 from eigenshot.physics.causes.usual import GEOMETRY, SHARES, TOTAL
 from eigenshot.physics.clouds.view import View, cloud_size, mean_and_error
+from eigenshot.physics.fitting import least_squares
 from eigenshot.physics.interference.ports import find_centres
 from eigenshot.progress import announce
 from eigenshot.result import Result, along
 
+TOLERANCE = 1e-5  # of the sum of squares, which float32 hardly resolves
 PORT_COST = 0.1  # of the squared residuals, that fixed ports must gain over clouds that are followed
 Profile: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
@@ -238,26 +240,4 @@ def _place_step(fitted: Array, left: Array, points: Array, places: Array, profil
 def _least_squares(
     images: Array, points: Array, places: Array, start: Array, profile: Profile
 ) -> tuple[Array, Array, Array]:
-    """Levenberg-Marquardt on many images at once: the parameters, which converged, and the residuals."""
-    fitted, damping = start.copy(), np.full(len(images), 1e-2)
-    values, slopes = _model(fitted, points, places, profile)
-    left, active = images - values, np.arange(len(images))
-    for _ in range(60):
-        curvature = (slopes @ slopes.transpose(0, 2, 1)).astype(float)
-        diagonal = np.einsum("sii->si", curvature)
-        diagonal += damping[active, None] * diagonal + 1e-30
-        step = np.linalg.solve(curvature, slopes @ left[active, :, None])[..., 0]
-        values, trial_slopes = _model(fitted[active] + step, points, places, profile)
-        before, after = (
-            np.sum(np.square(each, dtype=float), axis=1) for each in (left[active], images[active] - values)
-        )
-        better = after < before
-        fitted[active[better]] += step[better]
-        left[active[better]] = (images[active] - values)[better]
-        slopes[better] = trial_slopes[better]
-        damping[active] *= np.where(better, 0.1, 10)
-        going = (abs(before - after) > 1e-5 * before) & (damping[active] < 1e6)
-        active, slopes = active[going], slopes[going]
-        if not len(active):
-            break
-    return fitted, ~np.isin(np.arange(len(images)), active), left
+    return least_squares(lambda fitted: _model(fitted, points, places, profile), start, images, TOLERANCE)

@@ -48,11 +48,11 @@ def _write_texts(result: Result, folder: Path) -> Page:
         "statements": list(map(asdict, page.findings)),
     }
     texts = {
-        "report.html": render(page),
         "summary.json": json.dumps(json_ready(summary | page.numbers), indent=2, ensure_ascii=False) + "\n",
         "recipe.toml": recipe_text(_recipe_of(result) or {}),
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
+    (folder / "report.html").write_bytes(render(page))
     write_table(page.table, folder / "shots.csv")
     return page
