@@ -47,11 +47,12 @@ def learn(pattern: FringePattern, images: Array, weight: Array) -> tuple[FringeP
     scales = np.array([abs(pattern.envelope).max(), 1, 1, USUAL_BLUR / 10])[SURFACE]
     variances = _pooled(coefficients**2, np.ones(len(RINGS)), scales) + (0.3 * scales / (1 + RINGS) ** 3) ** 2
     slices = even_slices(len(images), max(weight.size, images.shape[1] * ENVELOPE_ORDER**2) * 2)
+    freedom = len(images) * (pattern.cell.sum() - VALUES)
     for step in range(MOST_STEPS):
         parts = each(lambda some: _equations(pattern, values[some], images[some], weight), slices)  # noqa: B023
         shared, shared_pull, squares = (sum(part[index] for part in parts) for index in range(3))
         own, pull, crossed = (np.concatenate([part[index] for part in parts]) for index in range(3, 6))
-        noise = squares / (len(images) * (pattern.cell.sum() - VALUES))
+        gain, noise = freedom - squares / noise, squares / freedom  # the fall of χ² in the last step
         own, pull = (
             own / noise + np.diag(pattern.loose_precision),
             pull / noise - values * pattern.loose_precision,
@@ -81,7 +82,7 @@ def learn(pattern: FringePattern, images: Array, weight: Array) -> tuple[FringeP
         # MacKay's (1992) rule: the squares, over the number of coefficients that the data determine.
         variances = _pooled(coefficients**2, 1 - np.diag(covariance) / variances, scales)
         moves = abs(phasors(values) - phasors(before)) / np.sqrt(spreads[:, PHASOR.start, PHASOR.start])
-        if step > ROUGH_STEPS and np.median(moves) < SETTLED:
+        if step > ROUGH_STEPS and np.median(moves) < SETTLED and gain < len(RINGS):
             break
 
     following -= following.mean(axis=0)
