@@ -80,9 +80,10 @@ def learn(pattern: FringePattern, images: Array, weight: Array) -> tuple[FringeP
             pattern, envelope=envelope, wavefront=wavefront, local_contrast=local_contrast, blur=blur.item()
         )
         # MacKay's (1992) rule: the squares, over the number of coefficients that the data determine.
-        variances = _pooled(coefficients**2, 1 - np.diag(covariance) / variances, scales)
+        determined = 1 - np.diag(covariance) / variances
+        variances = _pooled(coefficients**2, determined, scales)
         moves = abs(phasors(values) - phasors(before)) / np.sqrt(spreads[:, PHASOR.start, PHASOR.start])
-        if step > ROUGH_STEPS and np.median(moves) < SETTLED and gain < len(RINGS):
+        if step > ROUGH_STEPS and np.median(moves) < SETTLED and gain < 3 * np.sqrt(2 * determined.sum()):
             break
 
     following -= following.mean(axis=0)
