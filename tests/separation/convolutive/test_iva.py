@@ -55,3 +55,14 @@ def test_silence_and_a_copied_channel():
 def test_bad_input_is_named(data, message):
     with pytest.raises(es.EigenshotError, match=message):
         es.iva(data)
+
+
+def test_the_frame_follows_the_echo():
+    heard = room(2, 2, 170_000)
+    dry = es.iva(heard.sum(axis=0))
+    heard[0, :, 1] += 0.7 * np.roll(heard[0, :, 1], 1000)
+    echoing, fixed = es.iva(heard.sum(axis=0)), es.iva(heard.sum(axis=0), frame=4096)
+    ours, theirs = (
+        max(decibels(found, heard[1, :, 0]) for found in each.sources.T) for each in (echoing, fixed)
+    )
+    assert len(echoing.mixing) > 2 * len(dry.mixing) and ours > theirs + 6

@@ -1,33 +1,33 @@
 """Convolutive mixtures: independent vector analysis by auxiliary functions, two sources at a time (Ono, 2012)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from eigenshot.arrays import Array
-from eigenshot.compute.blocks import even_slices
-from eigenshot.compute.inputs import as_numbers, blocks_of
-from eigenshot.compute.threads import each, one_blas_thread
+from eigenshot.compute.inputs import as_numbers
+from eigenshot.compute.threads import one_blas_thread
 from eigenshot.errors import EigenshotError
 from eigenshot.result import Result, along
-from eigenshot.separation.pca.centring import Centred, check_variation
+from eigenshot.separation.convolutive.spectra import filtered, hermitian, outer_products, shared_power
 from eigenshot.separation.pca.rank import numerical_rank
 
 FEWEST_FRAMES = 16
 ROUNDING = 2e-6  # of sums in single precision
 MOST_MICROPHONES = 32
-BLOCK = 2**15  # numbers transformed at once
 # With a Laplace model, which finds the sources. A Gaussian one of varying power then parts them better.
 WARM_STEPS = 4
 # Frequencies over which a source's power is then taken to be even, as shares of all: from a formant's width to a harmonic's.
 BANDS = 2.0 ** -np.arange(3, 9)
-LONGEST_FRAME = 4096  # a quarter of a second at 16 kHz, within which a room's echo has mostly died
-FRAMES_TO_FIT = 24  # that the recording must hold side by side, for a frame to be chosen
-ENOUGH_FRAMES = 200  # side by side: with fewer, they overlap by three quarters and not by half
+USUAL_FRAME = 4096  # a quarter of a second at 16 kHz, within which a room's echo has mostly died
+LONGEST_FRAME = 2**15  # that is tried: two thirds of a second at 48 kHz
+FRAMES_TO_FIT = 10  # that the recording must hold side by side, for a frame to be tried
+JUDGING_FRAME = 1024  # in which a voice's harmonics and its syllables are both resolved
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,7 +49,7 @@ class ConvolutiveSeparation(Result):
     def reconstruct(self, recording: ArrayLike, keep: ArrayLike) -> Array:
         """A recording from the same microphones, with only the sources of these indices."""
         chosen = np.ravel(keep).astype(int)
-        return _filtered(
+        return filtered(
             as_numbers(recording, "recording"), self.mixing[:, :, chosen] @ self.unmixing[:, chosen]
         )
 
@@ -70,8 +70,8 @@ def iva(
     Args:
         recording: Real, `(time, channels)`.
         n_components: The number of sources. By default, of channels that differ.
-        frame: Samples in one short-time spectrum. It should outlast the echoes. 4096 by default, or less if the
-            recording is short.
+        frame: Samples in one short-time spectrum. It should outlast the echoes. By default, the power of 2
+            at which the sources overlap least.
         reference: The channel at which the sources are heard.
         max_steps: The most steps of the iteration.
 
@@ -93,16 +93,40 @@ def iva(
             f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_MICROPHONES} channels)"
         )
     length, channels = data.shape
-    frame = frame or int(np.clip(2 ** np.floor(np.log2(length / FRAMES_TO_FIT)), 16, LONGEST_FRAME))
-    if frame % 2 or frame < 8 or length < FEWEST_FRAMES * frame // 2:
+    fitting = 2 ** int(np.log2(max(16, length // FRAMES_TO_FIT)))
+    first = frame or min(fitting, USUAL_FRAME)
+    if first % 2 or first < 8 or length < FEWEST_FRAMES * first // 2:
         raise EigenshotError(
-            f"too few samples, {length}, for a frame of {frame}: it must be even, and fit in {FEWEST_FRAMES // 2} times"
+            f"too few samples, {length}, for a frame of {first}: it must be even, and fit in {FEWEST_FRAMES // 2} times"
         )
     if reference not in range(channels) or n_components not in (None, *range(2, channels + 1)):
         raise EigenshotError(f"reference must be below {channels} and n_components from 2 to {channels}")
+    separated = partial(_separated, data, n_components, reference, max_steps)
+    return separated(frame) if frame else _best_frame(separated, first, min(fitting, LONGEST_FRAME))
 
-    products, scale = _outer_products(data, frame)
-    covariance = _hermitian(products.mean(axis=1, dtype=float))
+
+def _best_frame(
+    separated: Callable[[int], ConvolutiveSeparation], first: int, longest: int
+) -> ConvolutiveSeparation:
+    """Double the frame for as long as that helps, or else halve it. Too short a one misses echoes, and too long a one is noisy."""
+    best, frame, judging = separated(first), first, min(first, JUDGING_FRAME)
+    least = shared_power(best.sources, judging)
+    for factor in (2, 0.5):
+        while 16 <= factor * frame <= longest:
+            trial = separated(int(factor * frame))
+            if not (shared := shared_power(trial.sources, judging)) < least:
+                break
+            best, least, frame = trial, shared, int(factor * frame)
+        if frame != first:
+            break
+    return best
+
+
+def _separated(
+    data: Array, n_components: int | None, reference: int, max_steps: int, frame: int
+) -> ConvolutiveSeparation:
+    products, scale = outer_products(data, frame)
+    covariance = hermitian(products.mean(axis=1, dtype=float))
     variances, axes = np.linalg.eigh(covariance)
     count = n_components or numerical_rank(variances.mean(axis=0), 1e-7)
     floor = ROUNDING * variances[:, -1:] + 1e-12 * variances.max()
@@ -122,51 +146,12 @@ def iva(
     mixing = (relative * scale[:, None] / scale[reference])[:, :, order]
     unmixing = (unmixing * heard[:, :, None] * scale[reference] / scale)[:, order]
     return ConvolutiveSeparation(
-        sources=_filtered(data, unmixing),
+        sources=filtered(data, unmixing),
         mixing=mixing,
         unmixing=unmixing,
         reference=reference,
         converged=converged,
     )
-
-
-def _outer_products(data: Array, frame: int) -> tuple[Array, Array]:
-    """x xᴴ of each short-time spectrum as real numbers, `(frequencies, frames, channels²)`, and each channel's unit.
-
-    The method needs nothing else, and its sums over frames and frequencies become matrix products.
-    """
-    check_variation(moments := Centred.of(blocks_of(data), gram=False))
-    scale = np.sqrt(np.where(moments.variance > 0, moments.variance, 1), dtype=float)
-    channels = data.shape[1]
-    windows = sliding_window_view(data, frame, axis=0)[
-        :: frame // (2 if len(data) > ENOUGH_FRAMES * frame else 4)
-    ]
-    # With many channels the products would outgrow the recording, so frames are skipped.
-    windows = windows[
-        :: max(1, min(round(channels * 4 / data.itemsize / 2), len(windows) // (50 * channels)))
-    ]
-    taper = (np.hanning(frame + 1)[:-1] / scale[:, None]).astype(np.float32)
-    products = np.empty((frame // 2 + 1, channels, channels, len(windows)), np.float32)
-
-    def transform(piece: slice) -> None:
-        spectra = np.ascontiguousarray(
-            fft.rfft((windows[piece] - moments.mean[:, None]).astype(np.float32) * taper).transpose(1, 2, 0)
-        )
-        for i in range(channels):
-            for j in range(i + 1):
-                product = spectra[i] * spectra[j].conj()
-                products[:, j, i, piece], products[:, i, j, piece] = product.imag, product.real
-
-    each(transform, even_slices(len(windows), frame * channels, 2 * BLOCK))
-    return products.reshape(len(products), channels**2, -1).transpose(0, 2, 1), scale
-
-
-def _hermitian(packed: Array) -> Array:
-    """The matrices whose lower triangles have their real parts below the diagonal and their imaginary parts above."""
-    size = round(packed.shape[-1] ** 0.5)
-    square = packed.reshape(*packed.shape[:-1], size, size)
-    lower = np.tril(square, -1) + 1j * np.triu(square, 1).swapaxes(-1, -2)
-    return np.asarray(lower + lower.conj().swapaxes(-1, -2) + square * np.eye(size))
 
 
 def _separate(products: Array, whitener: Array, max_steps: int) -> tuple[Array, bool]:
@@ -214,7 +199,7 @@ def _power_forms(unmixing: Array) -> Array:
 
 def _update(unmixing: Array, sums: Array) -> None:
     """One sweep over all pairs of sources, from each one's weighted sum of the outer products."""
-    weighted = _hermitian(sums.astype(float))
+    weighted = hermitian(sums.astype(float))
     weighted += ROUNDING * np.einsum("kfcc->kf", weighted)[..., None, None] * np.eye(unmixing.shape[2])
     for pair in combinations(range(unmixing.shape[1]), 2):
         _update_pair(unmixing, weighted, list(pair))
@@ -245,23 +230,3 @@ def _update_pair(unmixing: Array, weighted: Array, pair: list[int]) -> None:
         vector /= np.sqrt(np.einsum("fi,fij,fj->f", vector.conj(), form, vector).real)[:, None]
         rows.append(np.einsum("fk,fkc->fc", np.einsum("fki,fi->fk", basis, vector).conj(), unmixing))
     unmixing[:, pair] = np.stack(rows, axis=1)
-
-
-def _filtered(data: Array, responses: Array) -> Array:
-    """The recording through these `(frequencies, outputs, channels)` responses, as tapered filters without delay."""
-    frame = 2 * (len(responses) - 1)
-    lags = np.arange(-frame // 2, frame // 2)
-    taps = fft.irfft(responses, axis=0)[lags] * (np.cos(np.pi * lags / frame) ** 2)[:, None, None]
-    size = max(4 * frame, BLOCK // 4)
-    dtype = np.result_type(data, np.float32)
-    spectra = fft.rfft(taps.transpose(1, 2, 0).astype(dtype), size)
-    mean, output = data.mean(axis=0), np.empty((len(data), responses.shape[1]), dtype)
-
-    def convolve(start: int) -> None:
-        first, stop = max(0, start - frame // 2), min(len(data), start + size - frame)
-        block = fft.rfft((data[first : stop + frame // 2] - mean).T.astype(dtype), size)
-        whole = fft.irfft(np.sum(spectra * block, axis=1), size)
-        output[start:stop] = whole[:, start - first + frame // 2 :][:, : stop - start].T
-
-    each(convolve, range(0, len(data), size - frame))
-    return output
