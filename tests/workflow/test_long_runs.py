@@ -161,3 +161,21 @@ def test_components_that_outgrow_the_memory_are_left_out_with_a_caution():
     )
     analysis = es.analyze(zarr.array(images), memory="8MB")
     assert len(analysis.labels) == 8 and "memory allows only 8 components" in analysis.run.notes[-1]
+
+
+def test_a_long_run_that_mostly_failed_is_reduced_from_its_sound_shots(run):
+    frames = run.frames()
+    sound = np.arange(450) % 9 < 3
+    for role in ("atoms", "probe"):
+        frames[role][~sound] = frames["dark"][::-1][~sound]
+    shots = es.load(frames)
+    assert list(shots.run.used) == list(sound) and shots.run.reduction.library.probes == sound.sum()
+    assert shots.table["summed_density"].mean() == pytest.approx(
+        run.clean[sound].sum() / sound.sum(), rel=0.01
+    )
+
+
+def test_clouds_are_told_apart_without_holding_whole_frames(tmp_path):
+    images = es.simulate(32, shape=(512, 640), ports=[(0, 0)], halo=0).images
+    np.save(tmp_path / "stack.npy", np.tile(images, (2, 1, 1)))
+    assert traced_peak(lambda: es.load(tmp_path / "stack.npy", memory="100MB")) < images.nbytes

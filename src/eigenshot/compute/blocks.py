@@ -101,6 +101,10 @@ class Blocks(ABC):
     def subsample(self, step: int, stride: int = 1) -> InMemory:
         """Read every `step`-th of the used samples, with every `stride`-th feature."""
 
+    def examples(self, step: int, function: Callable[[Array], Array]) -> Array:
+        """Apply `function` to every `step`-th of the used samples."""
+        return self.subsample(step).mapped(function)
+
     def with_nan_rows(self, values: Array) -> Array:
         """Extend values of the used samples to all samples, with rows of NaN for the others."""
         return values if self.used is None else with_nan_rows(values, self.used)

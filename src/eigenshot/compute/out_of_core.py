@@ -80,12 +80,12 @@ class OutOfCore(Blocks):
         return replace(self, stream=stream, dtype=example.dtype, sample_shape=example.shape)
 
     def subsample(self, step: int, stride: int = 1) -> InMemory:
-        rows = np.arange(self.stream.length) if self.used is None else np.flatnonzero(self.used)
-        batches = self.stream.batches_with(rows[::step])
-        some = np.concatenate(
-            self.stream.collect(lambda b: b.reshape(len(b), -1)[:, ::stride].copy(), batches)
-        )
+        some = self.examples(step, lambda batch: batch.reshape(len(batch), -1)[:, ::stride].copy())
         return InMemory(some, sample_shape=self.sample_shape if stride == 1 else (some.shape[1],))
+
+    def examples(self, step: int, function: Callable[[Array], Array]) -> Array:
+        rows = np.arange(self.stream.length) if self.used is None else np.flatnonzero(self.used)
+        return np.concatenate(self.stream.collect(function, self.stream.batches_with(rows[::step])))
 
     def gather(self) -> Array:
         return self._band(slice(0, self.sample_shape[0]))

@@ -14,7 +14,7 @@ from eigenshot.options import ResourceOptions, spelled_out
 from eigenshot.physics.analysis import Analysis, names_of
 from eigenshot.physics.causes.answers import Measurand, answer_scans
 from eigenshot.physics.causes.building import Built, build_model
-from eigenshot.physics.causes.drivers import driver_table, find_links
+from eigenshot.physics.causes.drivers import Link, driver_table, links_where_known
 from eigenshot.physics.causes.model import coordinates_of, reference_of
 from eigenshot.physics.causes.modes import linear_basis, mode_rows
 from eigenshot.physics.causes.odd_shots import MOST_ODD, flag_by_measures, odd_values
@@ -92,14 +92,12 @@ def analyze_shots(
 
     announce("Testing the parameters")
     run, fitted, used = shots.run, built.fitted, shots.run.used & (flags == "")
-    parameters = parameters_of(run.table.loc[used, list(run.parameters)])
     weights = built.model.all_weights(fitted.coordinates.values, fitted.patterns)
     errors = np.zeros_like(weights)
     for index, quantity in enumerate(built.model.quantities):
         errors[:, index] = quantity.errors(fitted.coordinates)
-    even = np.column_stack([evened(*pair) for pair in zip(weights.T, errors.T, strict=True)])
-    links = find_links(even, parameters)
-    driven = even.std(axis=0) * np.sqrt([sum(link.explained for link in own) for own in links])
+    links = links_where_known(weights, errors, run.table.loc[used, list(run.parameters)])
+    driven = np.array([_driven(*each) for each in zip(weights.T, errors.T, links, strict=True)])
     table = mode_rows(built, weights, driven)
     # A measure that hides in its own noise is a mode all the same, if a parameter plainly moves it.
     measured = [
@@ -158,7 +156,7 @@ def analyze_shots(
         pca_stability=stability_of(pca),
         ica_stability=stability_of(ica, repeats=10),
         clouds=len(model.reference.shares) * bool(run.atom_mask.any()),
-        drivers=driver_table(links, parameters),
+        drivers=driver_table(links),
         laws=answers.laws,
         curves=answers.curves,
         oscillations=answers.oscillations,
@@ -202,6 +200,16 @@ def _fit_sound_shots(
     announce("Finding the principal components")
     pca = weighted_pca(sound, mean, n_components and min(n_components, sound.blocks.samples - 1), most)
     return flags, sound, pca, built
+
+
+def _driven(weights: Array, errors: Array, links: list[Link]) -> float:
+    """The rms that the links explain."""
+    known = np.isfinite(errors)
+    return (
+        float(evened(weights[known], errors[known]).std() * np.sqrt(sum(link.explained for link in links)))
+        if links
+        else 0.0
+    )
 
 
 def _order(table: pd.DataFrame, variances: Array, after: Analysis | None) -> list[int]:

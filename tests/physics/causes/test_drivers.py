@@ -10,7 +10,7 @@ from eigenshot.physics.causes.parameters import parameters_of
 def drivers(weights, table):
     weights = np.reshape(weights, (len(weights), -1))
     parameters = parameters_of(pd.DataFrame(table))
-    return driver_table(find_links(weights, parameters), parameters)
+    return driver_table(find_links(weights, parameters))
 
 
 def decoys(rng, shots=100, count=200):

@@ -142,3 +142,45 @@ def test_the_spread_of_a_few_shots_has_an_error_that_covers_it():
 def test_a_cloud_that_the_frame_cuts_has_no_shift():
     rng = np.random.default_rng(0)
     assert "shift" not in es.analyze(gaussians(rng, 1, rng.normal(2, 0.5, 40))).labels
+
+
+def law_of(analysis, quantity):
+    return analysis.laws[analysis.laws["quantity"] == quantity].iloc[0]
+
+
+@pytest.mark.parametrize("scanned", [False, True])
+def test_a_stretch_of_empty_shots_bends_no_slope_and_adds_no_driver(scanned):
+    rng = np.random.default_rng(0)
+    table = {"coil": rng.normal(size=80), "walk": rng.normal(size=80).cumsum()}
+    table |= {"power": np.arange(80.0)} if scanned else {}
+    run = es.simulate(80, shape=(48, 64), radii=(10, 12), shift=np.outer(table["coil"], [0, 0.8]), **CLOUD)
+    run.images[:45] -= run.clean[:45]
+    analysis = es.analyze(run.images, table=table)
+    assert law_of(analysis, "slope")["value"] == pytest.approx(0.8, abs=0.04)
+    assert set(analysis.drivers["parameter"]) == set(table) - {"walk"}
+    assert analysis.flags.count("it has no atoms") == 45 * (not scanned)
+
+
+def test_a_damped_breathing_of_one_axis_that_is_scanned_in_order():
+    hold = np.linspace(0, 60, 61)
+    radii = np.outer(0.1 * np.exp(-hold / 80) * np.sin(0.55 * hold), [10, 0]) + np.array([10, 10.5])
+    analysis = es.analyze(
+        es.simulate(61, shape=(48, 64), radii=radii, **CLOUD).images, table={"hold_ms": hold}
+    )
+    assert law_of(analysis, "frequency")["value"] == pytest.approx(0.55 / (2 * np.pi), rel=0.01)
+    assert law_of(analysis, "amplitude")["value"] == pytest.approx(10, rel=0.05)
+    assert law_of(analysis, "damping")["unit"] == "1/ms"
+
+
+@pytest.mark.parametrize("profile", ["gaussian", "thomas-fermi", "bimodal"])
+def test_only_a_gaussian_cloud_has_a_temperature(profile):
+    times = np.tile(np.linspace(4, 16, 6), 3)
+    radii = np.hypot(5, times)[:, None] * [1, 1]
+    run = es.simulate(18, shape=(80, 88), radii=radii, noise=0.005, **CLOUD | {"profile": profile})
+    analysis = es.analyze(
+        es.load(run.images, table={"tof_ms": times}, species="Rb87", pixel_size=5, magnification=1)
+    )
+    quantities, thermal = set(analysis.laws["quantity"]), profile == "gaussian"
+    assert "speed" in quantities and ("temperature" in quantities) == thermal != (
+        "no temperature" in str(analysis)
+    )

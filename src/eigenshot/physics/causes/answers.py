@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import hypot
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ import pandas as pd
 from eigenshot.arrays import Array
 from eigenshot.imaging.shots import Run
 from eigenshot.physics.causes.drivers import Link
-from eigenshot.physics.causes.laws import Fit, Scan, ballistic_law, best_law
-from eigenshot.physics.causes.parameters import Parameter, parameters_of
+from eigenshot.physics.causes.laws import Fit, Scan, Value, ballistic_law, best_law
+from eigenshot.physics.causes.parameters import Parameter
 from eigenshot.physics.clouds.measures import on_halo
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
@@ -36,13 +37,21 @@ WAVE_COLUMNS = {"mode": int, "parameter": str, "origin": float} | {
 
 
 class Measurand(NamedTuple):
-    """What was measured in each shot, with its errors. `zero` is the value for no atoms, if that has a meaning."""
+    """What was measured in each shot.
+
+    Attributes:
+        zero: The value for no atoms, if that has a meaning.
+        shared: The relative error that all shots have in common, which their scatter does not show.
+        thermal: Whether it is the width of a Gaussian cloud, whose expansion gives a temperature.
+    """
 
     name: str
     unit: str
     values: Array
     errors: Array
     zero: float | None = None
+    shared: float = 0.0
+    thermal: bool = False
 
 
 class Answers(NamedTuple):
@@ -64,7 +73,7 @@ def answer_scans(
         values = [
             (
                 each._replace(value=each.value + zero * (each.quantity == "offset")),
-                float(np.hypot(error, gain_error * each.of_y * each.value)),
+                hypot(error, hypot(gain_error, series.shared) * each.of_y * each.value),
             )
             for each, error in scan.values(fit)
         ]
@@ -73,12 +82,12 @@ def answer_scans(
                 each.quantity,
                 each.value,
                 error,
-                _unit(series.unit, each.of_y, unit or f"[{parameter.name}]", each.of_x),
+                _unit(series.unit, unit or f"[{parameter.name}]", each),
             )
             for each, error in values
         ]
         if (
-            fit.law.name == "ballistic"
+            series.thermal
             and run.pixel
             and run.reduction
             and (mass := run.reduction.optics.mass)
@@ -100,8 +109,9 @@ def answer_scans(
             waves.extend((mode, parameter.name, scan.x[0], *row) for row in numbers)
 
     for mode, (series, label, own) in enumerate(zip(modes, labels, links, strict=True)):
+        known = np.isfinite(series.errors)
         for link in own:
-            parameter = _plainest(link, run, sound)
+            parameter = next((each for each in link.alike if not each.clock), link.parameters[0])
             if link.kind == "product" or not parameter.numeric:
                 continue
             x = parameter.lagged(link.lag).values
@@ -109,7 +119,7 @@ def answer_scans(
                 if parameter.name not in expanding:
                     scans = [
                         (each, Scan.of(x, each.values, each.errors, proportional=True))
-                        for each in _widths(run, sound)
+                        for each in _widths(run, np.flatnonzero(sound)[known])
                     ]
                     fits = [(each, scan, fit) for each, scan in scans if (fit := ballistic_law(scan))]
                     for each, scan, fit in fits:
@@ -117,8 +127,8 @@ def answer_scans(
                     expanding[parameter.name] = bool(fits)
                 if expanding[parameter.name]:
                     continue
-            y = _without_others(series.values, link, own) - (series.zero or 0)
-            scan = Scan.of(x, y, series.errors, proportional=series.zero is not None)
+            y = _without_others(series.values[known], link, own) - (series.zero or 0)
+            scan = Scan.of(x, y, series.errors[known], proportional=series.zero is not None)
             fit = best_law(scan, decays=label == "number", cycles=link.cycles)
             # Any drift bends, so against a clock a bend is no law.
             if fit and not (parameter.clock and fit.law.name in ("parabola", "peak")):
@@ -127,34 +137,20 @@ def answer_scans(
     return Answers(*(pd.DataFrame(rows, columns=list(columns)).astype(columns) for rows, columns in tables))
 
 
-def _plainest(link: Link, run: Run, sound: Array) -> Parameter:
-    """Take a scan that ran in order in place of the shot order, which can't be told from it."""
-    first = link.parameters[0]
-    if not first.clock or link.between_shots:
-        return first
-    return next(
-        (
-            each
-            for each in parameters_of(run.table.loc[sound, list(run.parameters)])
-            if not each.clock and first.goes_with(each)
-        ),
-        first,
-    )
-
-
-def _widths(run: Run, sound: Array) -> list[Measurand]:
+def _widths(run: Run, shots: Array) -> list[Measurand]:
     """List the widths along the rows and the columns: of the one cloud, or of each."""
     assert run.reduction
     unit, scale = ("µm", run.reduction.optics.pixel) if run.pixel else ("pixels", 1)
-    names = [name for name in run.units if name.endswith(("width_row", "width_column"))]
-    return [
-        Measurand(
-            name,
-            unit,
-            *(run.table.loc[sound, column].to_numpy(float) * scale for column in (name, f"{name}_error")),
-        )
-        for name in names[2:] or names
-    ]
+    found = []
+    for cloud, shape in enumerate(run.clouds.shapes):
+        thermal = shape is None or shape.gaussian
+        for axis in ("row", "column"):
+            name = f"cloud_{cloud}_" * (len(run.clouds.shapes) > 1) + f"width_{axis}"
+            widths, errors = (scale * run.table[column].iloc[shots] for column in (name, f"{name}_error"))
+            # The wings that one shot misses, all miss: in simulations the widths of a run are low by up to one error.
+            shared = float((errors / widths).median())
+            found.append(Measurand(name, unit, widths.to_numpy(), errors.to_numpy(), None, shared, thermal))
+    return found
 
 
 def _without_others(values: Array, link: Link, links: Sequence[Link]) -> Array:
@@ -171,10 +167,10 @@ def unit_of(parameter: Parameter, run: Run) -> str:
     return run.units.get(parameter.name) or parameter.unit
 
 
-def _unit(of_y: str, y_power: int, of_x: str, x_power: int) -> str:
+def _unit(of_y: str, of_x: str, value: Value) -> str:
     """Write the product of two powers of units."""
-    top = of_y * y_power
-    if x_power >= 0:
-        return top + of_x * x_power
-    inverse = {"s": "Hz", "ms": "kHz"}.get(of_x) if x_power == -1 and not top else None
-    return inverse or f"{top or 1}/{of_x}{'²' * (x_power == -2)}"
+    top = of_y * value.of_y
+    if value.of_x >= 0:
+        return top + of_x * value.of_x
+    hertz = {"s": "Hz", "ms": "kHz"}.get(of_x) if value.quantity == "frequency" else None
+    return hertz or f"{top or 1}/{of_x}{'²' * (value.of_x == -2)}"

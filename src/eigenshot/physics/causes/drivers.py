@@ -15,9 +15,9 @@ import pandas as pd
 from scipy import fft, special
 
 from eigenshot.arrays import Array
-from eigenshot.physics.causes.parameters import Parameter
+from eigenshot.physics.causes.parameters import Parameter, parameters_of
 from eigenshot.physics.causes.periodogram import Periodogram
-from eigenshot.physics.causes.regression import residual
+from eigenshot.physics.causes.regression import evened, residual
 from eigenshot.separation.pca.rank import numerical_rank
 
 FALSE_ALARMS = (
@@ -42,6 +42,7 @@ SHORTLIST = 4  # candidates of each kind that get the exact test
 SLOPES = (1.0, 2.0, 3.0, 4.0, 7.0)  # of the drift's spectrum: a random walk has 2
 PLATEAUS = (30.0, 300.0, np.inf)  # over the white noise, at which a drift with a time constant levels off
 LIKELY = 2.0  # of the log-likelihood, within which a spectrum may be the true one: two standard deviations
+RULING = 0.6  # of the variance, which a drift puts into one wave of over five cycles in under 0.3% of runs
 DRIFT_EVIDENCE = 1.0  # of the log-likelihood, for a drift to be allowed for
 COLUMNS = {
     "mode": int,
@@ -62,6 +63,7 @@ class Link:
         design: The columns that the mode is fitted with.
         tries: How many like it were searched.
         cycles: For a periodic one, the frequency in the parameter's unit.
+        alike: Its first parameter, and those that were scanned together with that.
         explained: The share of the mode's variance that it adds to the links before.
     """
 
@@ -73,6 +75,7 @@ class Link:
     cycles: float = np.nan
     p_value: float = np.nan
     explained: float = np.nan
+    alike: tuple[Parameter, ...] = ()
 
     @property
     def in_order(self) -> bool:
@@ -86,8 +89,19 @@ class Link:
         return bool(self.cycles * np.ptp(first.values[first.codes >= 0]) > first.levels / 2)
 
 
-def find_links(weights: Array, parameters: list[Parameter]) -> list[list[Link]]:
-    """Find the significant links of each column of `weights`, the strongest first."""
+def links_where_known(weights: Array, errors: Array, table: pd.DataFrame) -> list[list[Link]]:
+    """Test each mode in the shots that show it. An empty shot has no centre, and so an infinite error."""
+    masks, groups = np.unique(np.isfinite(errors), axis=1, return_inverse=True)
+    found: dict[int, list[Link]] = {}
+    for group, known in enumerate(masks.T):
+        modes = np.flatnonzero(groups == group)
+        even = np.column_stack([evened(weights[known, mode], errors[known, mode]) for mode in modes])
+        found |= dict(zip(modes, find_links(even, parameters_of(table[known]), len(groups)), strict=True))
+    return [found[mode] for mode in range(len(groups))]
+
+
+def find_links(weights: Array, parameters: list[Parameter], modes: int | None = None) -> list[list[Link]]:
+    """Find the significant links of each column of `weights`, the strongest first. `modes` are tested in all."""
     if len(weights) < FEWEST_SHOTS:
         return [[] for _ in weights.T]
     search, found = _Search(parameters), []
@@ -98,31 +112,27 @@ def find_links(weights: Array, parameters: list[Parameter]) -> list[list[Link]]:
             len(links) < min(MOST_DRIVERS, max(1, len(values) // SHOTS_A_DRIVER))
             and left.std() > 1e-6 * values.std()
         ):
-            if (link := search.best(left, links, weights.shape[1])) is None:
+            if (link := search.best(left, links, modes or weights.shape[1])) is None:
                 break
             if link.kind == "product":  # the factors' zeros are unknown, so it brings each of them along
                 link = replace(
                     link, design=np.column_stack([link.design, *(each.scaled() for each in link.parameters)])
                 )
             before, left = left, residual(values, *(each.design for each in (*links, link)))
-            links.append(replace(link, explained=(before.var() - left.var()) / values.var()))
+            first, single = link.parameters[0], len(link.parameters) == 1 and not link.between_shots
+            alike = tuple(each for each in parameters if each is first or (single and first.goes_with(each)))
+            links.append(replace(link, explained=(before.var() - left.var()) / values.var(), alike=alike))
         found.append(links)
     return found
 
 
-def driver_table(links: Sequence[Sequence[Link]], parameters: list[Parameter]) -> pd.DataFrame:
+def driver_table(links: Sequence[Sequence[Link]]) -> pd.DataFrame:
     """Give each link a row, and one more for each parameter that was scanned together with its own."""
     rows = []
     for mode, link in ((mode, link) for mode, own in enumerate(links) for link in own):
-        first, *factors = link.parameters
-        group = [
-            each
-            for each in parameters
-            if each is first or (first.goes_with(each) and not factors and not link.between_shots)
-        ]
-        for each in [each for each in group if not each.clock] or group:
-            name = " × ".join(part.name for part in (each, *factors))
-            others = ", ".join(other.name for other in group if other is not each)
+        for each in [each for each in link.alike if not each.clock] or link.alike:
+            name = " × ".join(part.name for part in (each, *link.parameters[1:]))
+            others = ", ".join(other.name for other in link.alike if other is not each)
             rows.append((mode, name, link.kind, link.lag, link.p_value, link.explained, others))
     return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
 
@@ -201,7 +211,9 @@ class _Search:
             if again or any(other.parameters == link.parameters and other.lag == link.lag for other in known):
                 continue
             drifting = not link.in_order or (
-                kind == "periodic" and link.cycles * np.ptp(first.values[first.codes >= 0]) > 5
+                kind == "periodic"
+                and link.cycles * np.ptp(first.values[first.codes >= 0]) > 5
+                and residual(left, link.design).var() > (1 - RULING) * left.var()
             )
             chance = _chance(target, link.design, given, spectrum if drifting else np.ones_like(spectrum))
             if (p_value := chance * link.tries * modes / ALARM_SHARES[kind]) < FALSE_ALARMS:

@@ -15,6 +15,7 @@ DOUBT_SCATTER = (
     0.4  # in ln(error), the least that is assumed, so that an odd error is over ten times the usual
 )
 GRADED = 0.2  # of a shot's deviation: a neighbour in a scan that has so much lies on the same feature
+NEXT_TO_NONE = 0.02  # of the usual atoms
 CHANCE = 0.2  # that two odd shots are neighbours in one of the parameters, above which that shows nothing
 
 
@@ -67,6 +68,23 @@ def flag_by_measures(found: Coordinates, reference: UsualClouds, parameters: lis
     doubts = np.log(found.errors[:, TOTAL] + ACCURACY)
     vague = odd_values(doubts, DOUBT_SCATTER, parameters) & (doubts > np.median(doubts))
     flags[vague & (flags == "")] = "its atom number is far less certain than the others'"
-    empty = 1 + found.values[:, TOTAL] < np.maximum(3 * found.errors[:, TOTAL], 0.02)
+    empty = 1 + found.values[:, TOTAL] < np.maximum(3 * found.errors[:, TOTAL], NEXT_TO_NONE)
     flags[empty & (flags == tests[0][2])] = "it has no atoms"
+    flags[_lost(1 + found.values[:, TOTAL], found.errors[:, TOTAL], parameters)] = "it has no atoms"
     return flags
+
+
+def _lost(numbers: Array, errors: Array, parameters: list[Parameter]) -> Array:
+    """Mark the empty shots, however many, if a gap parts them from the others and no scan puts them together."""
+    usual = np.quantile(numbers, 1 - MOST_ODD)
+    empty = (numbers < np.maximum(FAR * errors, NEXT_TO_NONE * usual)) & (numbers < GRADED * usual)
+    between = ~empty & (numbers < 2 * GRADED * usual)
+    if empty.mean() <= MOST_ODD or np.sum(~empty) < FEWEST_SHOTS or between.sum() > MOST_ODD * empty.sum():
+        return np.zeros(len(empty), bool)
+
+    def changes(parameter: Parameter) -> int:
+        return int(np.count_nonzero(np.diff(empty[np.argsort(parameter.codes, kind="stable")])))
+
+    in_time, by_chance = np.count_nonzero(np.diff(empty)), 2 * empty.sum() * np.mean(~empty)
+    scanned = any(changes(each) <= min(in_time, by_chance / 2) for each in parameters if not each.clock)
+    return np.asarray(empty & (not scanned))

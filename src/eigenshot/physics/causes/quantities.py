@@ -198,15 +198,18 @@ def _quantities(family: Family, found: Coordinates, beside: list[Array]) -> list
     quantities = []
     for detail, direction, varies, column in named:
         filter_, pattern = np.zeros((2, found.values.shape[1]))
-        # A population's weight is the share of all atoms that have moved, and a separate motion's that of the furthest cloud.
+        # A population's weight is the share of all atoms that have moved, a separate motion's that of the furthest
+        # cloud, and a mixed change of the widths that of the axis that changes most.
+        change = np.linalg.pinv(members) @ direction
         sizes = {
             "": abs(direction).sum() / 2 if family.label == "population" else 1,
             "separately": abs(direction).max(),
+            "mixed": abs(change).max() if family.label == "width" else 1,
         }
         scale = family.scale * sizes.get(detail, 1)
         filter_[family.columns], pattern[family.columns] = (
             scale * direction @ members,
-            np.linalg.pinv(members) @ direction / scale,
+            change / scale,
         )
         quantities.append(
             Quantity(

@@ -44,14 +44,9 @@ def true_spread(values: Array, errors: Array) -> tuple[float, float, float]:
 
 
 def evened(values: Array, errors: Array) -> Array:
-    """Give all shots a like scatter, as the tests for drivers assume.
-
-    Noisy ones are drawn toward the mean. Unknown ones get seeded noise, since equal values would pass for a feature.
-    """
+    """Draw the noisy shots toward the mean, so that all have a like scatter, as the tests for drivers assume."""
     spread, _, usual = true_spread(values, errors)
     if not np.isfinite(usual):
         return np.zeros_like(values)
     trust = (np.hypot(spread, usual) / np.hypot(spread, errors)).clip(max=1)
-    even, unknown = trust * (values - np.average(values, weights=trust**2)), np.isinf(errors)
-    even[unknown] = np.random.default_rng(len(values)).normal(0, even[~unknown].std(), unknown.sum())
-    return np.asarray(even)
+    return np.asarray(trust * (values - np.average(values, weights=trust**2)))

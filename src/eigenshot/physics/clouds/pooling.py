@@ -21,6 +21,7 @@ WINGS_DOUBT = (
 )
 MORE_ATOMS = 0.02  # of a shot's, that a wider aperture must also add for it to be taken in that shot alone
 FAINT_WINGS = 0.05  # of the atoms. Fewer, far out, would rule an rms width, so all shots get the usual ones
+NOT_GAUSSIAN = 0.15  # of a variance: a condensate has −0.22, and a real thermal cloud had 0.11
 SIX = np.arange(6)
 FEWEST_TO_POOL = 5  # shots
 
@@ -43,6 +44,11 @@ class Shape:
     scatter: Array
     faint: Array
     wings: Array
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether the plain variances are about those under the window."""
+        return bool(np.all(abs(self.mean[3:5]) < NOT_GAUSSIAN + 2 * np.sqrt(self.mean_variance[3:5])))
 
 
 class Estimates(NamedTuple):

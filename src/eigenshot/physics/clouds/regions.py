@@ -35,7 +35,7 @@ def separate_clouds(shots: Shots, found: Backgrounds) -> Array:
         (run.reduction.binning * each for each in view.centres()),
     )
     inside = found.cells(grid)[:, grid.cells_of(rows, 0)][..., grid.cells_of(columns, 1)] * view.of(run.mask)
-    images = view.of(shots.blocks.subsample(step).gather()) - found.level[:, None, None].astype(np.float32)
+    images = shots.blocks.examples(step, view.of) - found.level[:, None, None].astype(np.float32)
     images = smoothed(images * inside, 1)
     variance = (
         view.of(run.empty_variance())

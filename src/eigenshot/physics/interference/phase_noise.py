@@ -21,6 +21,10 @@ def noise_budget(detection: float, projection: float, misses: Array, errors: Arr
         excess, doubt = variance - np.mean(errors**2), variance * np.sqrt(2 / (len(misses) - 1))
         total, technical = np.sqrt(np.clip([known + excess, excess], 1e-24, None))
         total_error, technical_error = np.sqrt(np.square([total, technical]) + doubt) - [total, technical]
+        if (
+            excess < -3 * doubt
+        ):  # the detection noise is only calculated, and the scatter shows that it is less
+            detection = min(detection, np.sqrt(max(0, detection**2 + excess)))
     budget = {
         "detection": detection,
         "projection": projection,

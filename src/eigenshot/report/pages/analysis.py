@@ -205,7 +205,10 @@ def _laws(result: Analysis, mode: int) -> str:
             for row in rows.to_dict("records")
         ]
         text += f" Against {parameter}, {of} {LAW_PHRASES[str(law)]}: {', '.join(values)}."
-    return text
+    shapes = result.run.clouds.shapes if "expands freely" in text else ()
+    return text + " A cloud is not Gaussian, as with a condensate, so its widths give no temperature." * any(
+        shape and not shape.gaussian for shape in shapes
+    )
 
 
 def _causes(result: Analysis) -> Section:

@@ -42,7 +42,7 @@ def amount(value: float, unit: str, error: float = np.nan) -> str:
 
 def detail(row: dict[Any, Any]) -> str:
     """A mode's detail, with a mix of its family's templates put in words."""
-    words = {"shift": "diagonally", "width": "along one axis"}
+    words = {"shift": "diagonally", "width": "along the axis that changes most"}
     return str(words.get(row["label"], "mixed") if row["detail"] == "mixed" else row["detail"])
 
 

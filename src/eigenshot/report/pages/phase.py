@@ -11,6 +11,7 @@ import pandas as pd
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.arcsine import density
 from eigenshot.physics.interference.phase import Phase
+from eigenshot.physics.interference.spatial.learning import USUAL_BLUR
 from eigenshot.report.page import (
     COLOURS,
     Chart,
@@ -154,7 +155,7 @@ def findings(result: Phase) -> list[Finding]:
     if (fringe := result.fringe) and fringe.significant:
         text = (
             f"The fringe against {result.scan_name} has period {with_error(fringe.period, fringe.period_error)}, "
-            f"phase {with_error(fringe.phase, fringe.phase_error)} rad at {fringe.origin:.15g}, amplitude "
+            f"phase {with_error(fringe.phase, fringe.phase_error)} rad at {fringe.origin:.12g}, amplitude "
             f"{with_error(fringe.amplitude, fringe.amplitude_error)} and offset {with_error(fringe.offset, fringe.offset_error)}."
         )
         period = Value(
@@ -188,9 +189,9 @@ def _on_the_ports(result: Phase) -> list[str]:
     if result.gradient is not None:
         texts = [f"Fringes lie across {counted(count, 'cloud')}, with a mean contrast of {visibility}."]
         if len(periods := 2 * np.pi / np.hypot(*result.gradient[np.isfinite(result.phase)].T)) > 1:
-            texts[0] += (
-                f" Their period is {with_error(periods.mean(), periods.std() / len(periods) ** 0.5)} pixels."
-            )
+            blurred = USUAL_BLUR / min(pattern.widths.min() for pattern in result.patterns) ** 2
+            error = np.hypot(periods.std() / len(periods) ** 0.5, blurred * periods.mean())
+            texts[0] += f" Their period is {with_error(periods.mean(), error)} pixels."
     if result.overlap > 0:
         texts.append(
             f"The ports overlap, and were unmixed: one has about {percent(result.overlap)} of its atoms in the others' regions."
