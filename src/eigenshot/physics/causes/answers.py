@@ -140,7 +140,7 @@ def answer_scans(
 def _widths(run: Run, shots: Array) -> list[Measurand]:
     """List the widths along the rows and the columns: of the one cloud, or of each."""
     assert run.reduction
-    unit, scale = ("µm", run.reduction.optics.pixel) if run.pixel else ("pixels", 1)
+    unit, scale = ("µm", run.pixel / run.reduction.binning) if run.pixel else ("pixels", 1.0)
     found = []
     for cloud, shape in enumerate(run.clouds.shapes):
         thermal = shape is None or shape.gaussian

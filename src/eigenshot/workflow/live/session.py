@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 from eigenshot.arrays import Array
 from eigenshot.compute.binning import binned
 from eigenshot.compute.inputs import blocks_of
-from eigenshot.compute.resources import Resources
 from eigenshot.compute.threads import one_blas_thread
 from eigenshot.errors import EigenshotError
 from eigenshot.imaging.exposure import Exposures
@@ -30,7 +29,6 @@ from eigenshot.physics.interference.ports import Reference
 from eigenshot.physics.measurement import measure_in
 from eigenshot.reading.layout.listing import list_files
 from eigenshot.reading.layout.plan import Plan
-from eigenshot.reading.raw_shots import RawShots
 from eigenshot.reading.source import from_arrays, plan_of
 from eigenshot.reading.stacks import read_stacks
 from eigenshot.reading.tables.selection import logged_as, matching, picks
@@ -326,17 +324,14 @@ class Live:
         """
         if self._window is None:
             raise EigenshotError("there is no shot yet: add some first")
-        raw = RawShots.of_stacks(
-            self._window.stacks(self._lock), self._whole, Resources(), named=self._window.named
-        )
+        with self._lock:
+            raw = self._window.raw_shots(self._whole)
+        raw = raw.in_memory()
         if tabled:
             logged = self.logged(list(raw.names))
             raw = replace(raw.with_parameters(logged), units=logged.attrs.get("units", {}))
-            raw = (
-                raw.select(matching(raw.parameters(), self.options["where"]))
-                if self.options["where"]
-                else raw
-            )
+            if where := self.options["where"]:
+                raw = raw.select(matching(raw.parameters(), where)).in_memory()
         unlit = self._window.unlit  # a window of mostly such shots would take them for the usual ones
         options: Options = {
             **self.options,

@@ -1,7 +1,6 @@
-"""The last so many shots of a stream, in ring buffers."""
+"""The last so many shots of a stream, in the slots of a ring."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,10 @@ import numpy as np
 import pandas as pd
 
 from eigenshot.arrays import Array
+from eigenshot.compute.batches import Stream
+from eigenshot.compute.file_arrays import Rows
+from eigenshot.compute.resources import Resources
+from eigenshot.reading.raw_shots import RawShots
 from eigenshot.reading.stacks import Stacks, mismatch
 
 
@@ -22,16 +25,17 @@ class Entry:
 
 
 class Window:
-    """Raw frames by role. Memory is taken only as the buffers fill."""
+    """Each shot's raw frames by role. They never change once they are put, so a batch run needs no copy of them."""
 
     def __init__(self, size: int, example: Mapping[str, Array]) -> None:
-        self.size, self.count = size, 0
-        self.frames = {role: np.zeros((size, *frame.shape), frame.dtype) for role, frame in example.items()}
+        self.size, self.count, self.shape = size, 0, example["atoms"].shape
+        self._blank = {role: np.zeros_like(frame) for role, frame in example.items()}
+        self._frames: dict[int, Mapping[str, Array]] = {}
         self._entries: dict[int, Entry] = {}
 
     @property
     def slots(self) -> Array:
-        """Where each shot is in the buffers, from the oldest on."""
+        """Where each shot is in the ring, from the oldest on."""
         return np.arange(max(0, self.count - self.size), self.count) % self.size
 
     @property
@@ -45,33 +49,31 @@ class Window:
         return {entry.name: entry.unlit for entry in list(self._entries.values()) if entry.unlit}
 
     def problem_with(self, frames: Mapping[str, Array]) -> str:
-        dtypes = {role: buffer.dtype for role, buffer in self.frames.items()}
-        return mismatch(frames, self.frames["atoms"].shape[1:], dtypes, {})
+        return mismatch(frames, self.shape, {role: blank.dtype for role, blank in self._blank.items()}, {})
 
     def put(self, frames: Mapping[str, Array], entry: Entry) -> None:
-        slot = self.count % self.size
-        for role, buffer in self.frames.items():
-            buffer[slot] = 0 if entry.problem else frames[role]
+        slot, blank = self.count % self.size, self._blank
+        self._frames[slot] = (
+            blank if entry.problem else {role: frames[role].astype(blank[role].dtype) for role in blank}
+        )
         self._entries[slot] = entry
         self.count += 1
 
-    def stacks(self, lock: AbstractContextManager[Any]) -> Stacks:
-        """A copy of the shots. The writer's lock is held for one at a time, so that it need not wait."""
-        numbers = range(max(0, self.count - self.size), self.count)
-        copies = {
-            role: np.empty((len(numbers), *buffer.shape[1:]), buffer.dtype)
-            for role, buffer in self.frames.items()
-        }
-        entries: list[Entry] = []
-        for number in numbers:
-            with lock:
-                if number >= self.count - self.size:  # else it was overwritten meanwhile
-                    for role, buffer in self.frames.items():
-                        copies[role][len(entries)] = buffer[number % self.size]
-                    entries.append(self._entries[number % self.size])
-        return Stacks(
-            {role: copy[: len(entries)] for role, copy in copies.items()},
-            np.array([entry.name for entry in entries], object),
-            np.array([entry.problem for entry in entries], object),
-            pd.DataFrame([entry.parameters for entry in entries], index=range(len(entries))),
+    def raw_shots(self, whole: tuple[int, ...]) -> RawShots:
+        """The shots as they are now, from the oldest on. `whole` is their shape before cropping."""
+        frames, entries = (
+            [self._frames[slot] for slot in self.slots],
+            [self._entries[slot] for slot in self.slots],
         )
+        names, problems = np.array([(entry.name, entry.problem) for entry in entries], object).T
+        parameters = pd.DataFrame([entry.parameters for entry in entries], index=range(len(entries)))
+
+        def stacks(rows: Rows) -> Stacks:
+            shots = [frames[shot] for shot in np.arange(len(frames))[rows]]
+            by_role = {role: np.stack([shot[role] for shot in shots]) for role in self._blank}
+            return Stacks(by_role, names[rows], problems[rows], parameters.iloc[rows].reset_index(drop=True))
+
+        stream = Stream(
+            len(frames), sum(blank.nbytes for blank in self._blank.values()), (), stacks, Resources()
+        )
+        return RawShots(stream, names, tuple(self._blank), self.shape, whole, unread=True, named=self.named)
