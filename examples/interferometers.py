@@ -20,6 +20,7 @@ def picture(name, run, result, *panels):
     for axes, panel in zip(others, panels, strict=True):
         result.plot(panel, axes).set_title(panel, pad=20)
     figure.savefig(folder / f"{name}.png", dpi=80)
+    print(folder / f"{name}.png")
 
 
 run = es.simulate(60, phase=applied)

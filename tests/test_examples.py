@@ -14,6 +14,7 @@ import pytest
         ("cocktail_party", "2 talkers"),
         ("eeg_artefact", "channel 0"),
         ("foetal_ecg", "beats 140 times"),
+        ("interferometers", "locked.png"),
         ("paper", "es.phase: error 0.01"),
     ],
 )

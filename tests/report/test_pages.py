@@ -7,6 +7,7 @@ import pytest
 
 import eigenshot as es
 from eigenshot.report.html import render
+from eigenshot.report.page import with_error
 from eigenshot.report.pages import page_of
 
 
@@ -108,3 +109,17 @@ def test_a_mode_is_titled_as_in_its_sentence_and_new_shots_get_their_own_rms():
     assert before.title == "shift" and "rms diagonally" in before.text
     assert any("pixels rms diagonally" in finding.text for finding in page_of(saved).findings)
     assert after.text.startswith("These shots: 0.3") and "The saved run: 1.0 pixels" in after.text
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (11957, 1247, "12000 ± 1200"),
+        (8.2812e7, 1.6e6, "(8.28 ± 0.16)e7"),
+        (-0.12345, 0.0021, "-0.1235 ± 0.0021"),
+        (3.2e-9, 4.1e-10, "(3.20 ± 0.41)e-9"),
+        (6834682610.904, 0.25, "6834682610.90 ± 0.25"),
+    ],
+)
+def test_a_value_is_rounded_to_its_error(value, error, text):
+    assert with_error(value, error) == text

@@ -265,7 +265,7 @@ def describe(
         else "an offset would count as atoms"
     )
     cautions = {
-        f"there is no atom-free area in {some(~found.matched)}, so {unmatched}.": not found.matched.all(),
+        f"no atom-free area is left in {some(~found.matched).replace('every', 'any')}, so {unmatched}.": not found.matched.all(),
         f"the camera saturates under the atoms in {some(found.clipped > least)}. Densities there are too low, and the errors are widened.": np.any(
             found.clipped > least
         ),

@@ -269,8 +269,10 @@ def with_error(value: float, error: float) -> str:
         return f"{value:.4g}"
     places = 1 - int(np.floor(np.log10(error)))
     if not -4 < places < 8:
-        return f"{value:.{int(np.clip(np.log10(abs(value) / error + 1) + 2, 2, 15))}g} ± {error:.2g}"
-    return f"{value:.{max(0, places)}f} ± {error:.{max(0, places)}f}"
+        power = int(np.floor(np.log10(max(abs(value), error))))
+        shown = min(places + power, 15)
+        return f"({value / 10.0**power:.{shown}f} ± {error / 10.0**power:.{shown}f})e{power}"
+    return " ± ".join(f"{round(each, places):.{max(0, places)}f}" for each in (value, error))
 
 
 def trace(values: Array, rate: float = 1, points: int = 3000) -> Series:

@@ -16,6 +16,7 @@ function frame(labels, themed) {
     zeroline: false,
     automargin: true,
     exponentformat: "e",
+    minexponent: 5,
   });
   return {
     xaxis: axis(labels[0]),

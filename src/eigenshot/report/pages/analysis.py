@@ -148,7 +148,13 @@ def _headlines(result: Analysis, found: list[Finding]) -> list[Value]:
     mean = Value(
         f"mean {column.replace('_', ' ')}", amounts.mean(), amounts.std() / len(amounts) ** 0.5, unit, doubted
     )
-    return [mean, *(finding.values[:2][-1] for finding in found if finding.values)][:MOST_HEADLINES]
+    leading = [
+        next((each for each in values if each.unit == "µK"), values[:2][-1])
+        for values in (finding.values for finding in found)
+        if values
+        and (len(values) > 1 or values[0].unit != "σ")  # an unnamed pattern's rms is 1 by definition
+    ]
+    return [mean, *leading][:MOST_HEADLINES]
 
 
 def _clouds(result: Analysis) -> list[Outline]:
@@ -158,13 +164,17 @@ def _clouds(result: Analysis) -> list[Outline]:
     regions, smooth = result.run.clouds.regions, blur(result.modes.mean * result.run.atom_mask, 1)
     peaks = np.array(ndimage.maximum(smooth, regions, range(regions.max() + 1)))
     cores = np.where((smooth > peaks[regions] / 3) & result.run.atom_mask, regions, -1)
-    return [Outline(cores == index, f"cloud {index}" * (len(peaks) > 1)) for index in range(len(peaks))]
+    return [Outline(cores == index, str(index) * (len(peaks) > 1)) for index in range(len(peaks))]
 
 
 def _unit(unit: str) -> str:
     """A parameter whose unit is unknown stands in brackets."""
     return (
-        re.sub(r"^1/|/(?=\[)", " per ", re.sub(r"\[(.*?)\]", r"[unit of \1]", unit))
+        re.sub(
+            r"^1/|/(?=\[|shot)",
+            " per ",
+            re.sub(r"\[(.*?)\]", r"[unit of \1]", unit.replace("/shots", "/shot")),
+        )
         .replace("[", "")
         .replace("]", "")
         .strip()
