@@ -246,7 +246,14 @@ def plottable(column: "pd.Series[Any]") -> Array:
 
 def histogram(values: Array, name: str = "") -> Series:
     finite = values[np.isfinite(values)]
-    counts, edges = np.histogram(finite, int(np.clip(1.5 * np.sqrt(len(finite)), 5, 80)))
+    bins, low, high = (
+        int(np.clip(1.5 * np.sqrt(len(finite)), 5, 80)),
+        *np.quantile(finite if len(finite) else 0, [0, 1]),
+    )
+    margin = 1e-12 * max(
+        abs(low), abs(high)
+    )  # so that values which differ only by rounding have room for the bins
+    counts, edges = np.histogram(finite.astype(float), bins, (low - margin, high + margin))
     return Series("bars", (edges[1:] + edges[:-1]) / 2, counts, name)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import eigenshot as es
-from eigenshot.physics.causes.laws import Scan, best_law
+from eigenshot.physics.causes.scans import Scan, best_law
 
 CLOUD = {"ports": [(0, 0)], "profile": "gaussian", "halo": 0, "jitter": (0.05, 0.05), "number_noise": 0.02}
 
@@ -184,3 +184,50 @@ def test_only_a_gaussian_cloud_has_a_temperature(profile):
     assert "speed" in quantities and ("temperature" in quantities) == thermal != (
         "no temperature" in str(analysis)
     )
+
+
+def fitted_values(x, y, noise, **options):
+    scan = Scan.of(
+        x, y + np.random.default_rng(0).normal(0, noise, len(x)), np.full(len(x), noise), proportional=False
+    )
+    fit = best_law(scan, **options)
+    return [(each.quantity, each.value, error) for each, error in scan.values(fit)] if fit else []
+
+
+FINE_THEN_COARSE = np.r_[np.arange(20.0), np.arange(20, 201, 10)]
+EVEN = np.linspace(0, 80, 60)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "frequencies"),
+    [
+        (EVEN, np.cos(0.16 * np.pi * EVEN) * np.exp(-((EVEN / 45) ** 2)), [0.08]),
+        (EVEN, np.sin(0.2 * np.pi * EVEN) + np.sin(0.216 * np.pi * EVEN), [0.1, 0.108]),
+        (FINE_THEN_COARSE, np.sin(0.26 * np.pi * FINE_THEN_COARSE), [0.13]),
+    ],
+    ids=["a Gaussian envelope", "a slow beat", "uneven steps"],
+)
+def test_the_frequencies_that_are_there_and_no_others(x, y, frequencies):
+    found, errors = np.array(
+        sorted(each[1:] for each in fitted_values(x, y, 0.02) if each[0] == "frequency")
+    ).T
+    assert len(found) == len(frequencies) and np.all(abs(found - frequencies) < 4 * errors)
+
+
+def test_two_body_loss_has_no_lifetime():
+    rates = {name: value for name, value, _ in fitted_values(EVEN, 1 / (1 + EVEN / 20), 0.005, decays=True)}
+    assert rates == pytest.approx({"one_body_rate": 0, "two_body_rate": 0.05}, abs=0.002)
+
+
+def test_neither_noise_nor_a_dip_between_the_steps_gets_a_law():
+    assert not fitted_values(np.arange(6.0).repeat(10), np.zeros(60), 0.1)
+    assert not fitted_values(EVEN.repeat(3), 1 / (1 + (EVEN.repeat(3) - EVEN[30]) ** 2 / 0.3), 0.01)
+
+
+def test_a_product_of_two_parameters_leaves_each_one_its_law():
+    push, time = np.random.default_rng(0).permutation(np.indices((4, 12)).reshape(2, -1).T + 1.0).T
+    shift = np.outer(push * time**2 / 50 - 4, [1, 0])
+    run = es.simulate(48, shape=(64, 48), radii=(8, 9), shift=shift, **CLOUD)
+    analysis = es.analyze(run.images, table={"push": push, "time": time})
+    assert law_of(analysis, "acceleration")["value"] == pytest.approx(0.1, rel=0.1)
+    assert abs(law_of(analysis, "vertex")["value"]) < 0.5

@@ -95,3 +95,63 @@ def test_finished_files_for_a_basis_of_raw_frames_are_named(scan, tmp_path):
     np.save(tmp_path / "od.npy", es.simulate(12, **PORTS).images)
     with pytest.raises(es.EigenshotError, match="made from raw frames"):
         es.phase(tmp_path / "od.npy", basis=scan[0])
+
+
+APPLIED = np.linspace(0, 4 * np.pi, 50)
+ROW, COLUMN = np.indices((56, 150))
+
+
+def blob(column, width):
+    return np.exp(-((ROW - 28) ** 2 + (COLUMN - column) ** 2) / (2 * width**2)) * 25 / width**2
+
+
+def two_ports(fractions, first=None, second=None, extra=0):
+    first, second = (
+        blob(column, 5) if given is None else given for column, given in ((45, first), (105, second))
+    )
+    images = np.multiply.outer(fractions, first) + np.multiply.outer(1 - fractions, second) + extra
+    return images + np.random.default_rng(0).normal(0, 0.015, images.shape)
+
+
+@pytest.mark.parametrize(
+    ("changes", "swing", "doubt"),
+    [
+        ({}, 0.4 * np.exp(-APPLIED / 10), "ends differ"),
+        ({"first": 0.5 * blob(45, 3) + 0.5 * blob(45, 14), "second": blob(105, 3)}, 0.3, "uncounted"),
+        (
+            {
+                "extra": np.multiply.outer(
+                    np.random.default_rng(1).lognormal(-2, 0.3, 50), blob(15, 5) + blob(135, 5)
+                )
+            },
+            0.3,
+            "by themselves",
+        ),
+    ],
+    ids=["a contrast that decays", "a pedestal under one port", "losses that vary"],
+)
+def test_what_bends_the_fraction_is_doubted(changes, swing, doubt):
+    result = es.phase(two_ports(0.5 + swing * np.cos(APPLIED), **changes), scan=APPLIED)
+    assert doubt in " ".join(result.doubts)
+
+
+def test_ports_of_unequal_width():
+    result = es.phase(two_ports(0.5 + 0.3 * np.cos(APPLIED), second=blob(105, 8)), scan=APPLIED)
+    assert result.trusted and result.visibility == pytest.approx(0.6, abs=0.01)
+
+
+def test_no_fringe_is_lost_between_two_windows_of_a_scan():
+    scan = np.r_[np.linspace(0, 8, 25), np.linspace(300, 308, 25)]
+    fringe = es.phase(two_ports(0.5 + 0.3 * np.cos(scan)), scan=scan).fringe
+    assert abs(fringe.period - 2 * np.pi) < 4 * fringe.period_error < 0.01
+
+
+def test_noise_that_a_folded_phase_hides_gets_no_number():
+    shaken = APPLIED + np.random.default_rng(0).normal(0, 1, 50)
+    assert np.isnan(es.phase(two_ports(0.5 + 0.3 * np.cos(shaken)), scan=APPLIED).noise["technical"])
+
+
+def test_shots_that_a_basis_cannot_read_have_no_phase():
+    images = two_ports(0.5 + 0.3 * np.cos(APPLIED))
+    result = es.phase(np.roll(images[:20], 30, axis=2), basis=es.phase(images, scan=APPLIED))
+    assert np.isnan(result.phase).tolist() == [True] * 20 and "Don't trust" in str(result)

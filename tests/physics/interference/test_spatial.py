@@ -139,3 +139,10 @@ def test_a_basis_finds_no_phase_where_the_contrast_is_lost():
 
 def test_a_real_cloud_in_flight_has_no_fringes(real_data):
     assert not es.phase(real_data / "caesium-tof").detected
+
+
+def test_steady_fringes_that_move_with_their_cloud():
+    shifts = np.random.default_rng(0).normal(0, 3, 30)
+    run = fringes(30, shift=np.outer(shifts, [0, 1]), jitter=(0, 0), phase=1 - SHEAR[1] * shifts, halo=0)
+    result = es.phase(run.images)
+    assert result.trusted and turns(result.phase, run.truth["phase"]).std() < 0.02

@@ -12,8 +12,10 @@ import pandas as pd
 from eigenshot.arrays import Array
 from eigenshot.imaging.shots import Run
 from eigenshot.physics.causes.drivers import Link
-from eigenshot.physics.causes.laws import Fit, Scan, Value, ballistic_law, best_law
+from eigenshot.physics.causes.laws import Value
 from eigenshot.physics.causes.parameters import Parameter
+from eigenshot.physics.causes.regression import residual
+from eigenshot.physics.causes.scans import Fit, Scan, ballistic_law, best_law
 from eigenshot.physics.clouds.measures import on_halo
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
@@ -99,7 +101,7 @@ def answer_scans(
         laws.extend(
             (series.name, mode, parameter.name, fit.law.name, *row)
             for row in rows
-            if row[0] not in ("phase", "offset")
+            if row[0] not in ("phase", "offset") and (row[0] != "limit" or series.zero)
         )
         curves.extend(
             (series.name, mode, parameter.name, x, y + zero) for x, y in zip(*scan.curve(fit), strict=True)
@@ -158,6 +160,8 @@ def _without_others(values: Array, link: Link, links: Sequence[Link]) -> Array:
     if len(links) == 1:
         return values
     others = np.hstack([each.design - each.design.mean(axis=0) for each in links if each is not link])
+    # A product brings its factors along, and one of those may be this link's own.
+    others = others[:, residual(others, link.design).var(axis=0) > 1e-9 * others.var(axis=0)]
     amounts = np.linalg.lstsq(np.column_stack([others, link.design, np.ones(len(values))]), values)[0]
     return np.asarray(values - others @ amounts[: others.shape[1]])
 

@@ -1,34 +1,16 @@
-"""Fit the laws that a scan usually follows, choose among them, and name one only if its residuals pass a test."""
+"""The laws that a scan usually follows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from eigenshot.arrays import Array
-from eigenshot.physics.causes.quantities import ACCURACY
-from eigenshot.physics.causes.regression import residual, significant_slopes
-from eigenshot.physics.fitting import least_squares
-
-LACK_OF_FIT = 1e-3  # the chance that a true law fails the test of its residuals
-CLOSE_ENOUGH = 0.025  # of the curve's rms: a law that leaves less is named, as real data follows none closer
-OVERTONES = 0.3  # of a wave's rms: half of what a saw-tooth has in its first two
-SURE_GROWTH = 5.0  # standard deviations, by which an expansion must beat a constant width
-NUDGE = 1e-6  # of a parameter, for a slope: far above the rounding of the amounts
-SETTLED = 1e-4  # in χ², which puts a fit within a hundredth of its error
-MOST_WAVES = 3
-MOST_FREQUENCIES = 2000  # that are tried as starts
-MOST_TERMS = (
-    2**22
-)  # frequencies times shots, which bounds the memory. The link's own frequency is always tried
-SEARCH_COST = 4.0  # in the information criterion, for each parameter that is searched for and not solved for
 
 
 class Value(NamedTuple):
@@ -69,22 +51,43 @@ def _peak(profile: Callable[[Array], Array]) -> Law:
             Value("height", a[1], 1, 0),
         ],
         lambda s, t: (
-            np.exp(s[1]) < min(s[0], 1 - s[0]) and np.sum(abs(np.unique(t) - s[0]) < 2 * np.exp(s[1])) >= 3
+            np.exp(s[1]) < min(s[0], 1 - s[0]) and np.sum(abs(np.unique(t) - s[0]) < 1.3 * np.exp(s[1])) >= 3
         ),
     )
 
 
-def _exponential(*, offset: bool) -> Law:
+def exponential(*, offset: bool) -> Law:
     return Law(
         "exponential",
         lambda t, s: [np.exp(-np.clip(s[0], -50, 500) * t), t**0][: 1 + offset],
         [[rate] for rate in (-6, -2, -0.5, 0.5, 2, 6, 20)],
-        lambda s, a, start, span: [Value("lifetime", span / s[0], 0, 1)],
+        lambda s, a, start, span: [
+            Value("lifetime", span / s[0], 0, 1),
+            *(Value("limit", limit, 1, 0) for limit in a[1:]),
+        ],
         lambda s, t: 0.2 < abs(s[0]) < 3 / np.unique(t)[2],
     )
 
 
-def _ballistic(release: float) -> Law:
+def _with_two_body_loss(t: Array, shape: Array) -> list[Array]:
+    """The solution of dN/dt = −aN − bN², from N = 1."""
+    one_body, two_body = np.clip(shape, -1, 500)
+    return [np.exp(-one_body * t) / (1 + two_body * t * special.exprel(-one_body * t))]
+
+
+LOSS = Law(
+    "loss",
+    _with_two_body_loss,
+    list(product((0, 1), (0.5, 2, 8, 30))),
+    lambda s, a, start, span: [
+        Value("one_body_rate", s[0] / span, 0, -1),
+        Value("two_body_rate", s[1] / span, 0, -1),
+    ],
+    lambda s, t: s[0] > -0.5 and 0 < s[1] < 3 / np.unique(t)[2],
+)
+
+
+def ballistic(release: float) -> Law:
     """Make the law σ = √(σ₀² + v²x²), where x = 0 lies at t = `release`."""
     return Law(
         "ballistic",
@@ -97,7 +100,7 @@ def _ballistic(release: float) -> Law:
     )
 
 
-def _waves(starts: Sequence[Sequence[float]]) -> Law:
+def sines(starts: Sequence[Sequence[float]]) -> Law:
     """Make the law of a sum of sines. The shape has each one's cycles over the scan, and its damping."""
 
     def basis(t: Array, shape: Array) -> list[Array]:
@@ -127,9 +130,31 @@ def _waves(starts: Sequence[Sequence[float]]) -> Law:
         ratios = cycles / cycles.min()
         # Harmonics of one period are another waveform, such as a saw-tooth, and no further oscillations.
         harmonic = np.sum(abs(ratios - ratios.round()) * cycles.min() < 0.15) > 1
-        return bool(np.all(cycles > np.maximum(1, abs(decay) / 2.5))) and not harmonic
+        # Waves within each other's line widths are one, with another envelope.
+        apart = abs(cycles - cycles[:, None]) >= (abs(decay) + abs(decay[:, None])) / (2 * np.pi) * (
+            1 - np.eye(len(cycles))
+        )
+        return bool(np.all(cycles > np.maximum(1, abs(decay) / 2.5)) and apart.all()) and not harmonic
 
     return Law("oscillation", basis, starts, values, shown)
+
+
+def dephasing(cycles: float, decay: float) -> Law:
+    """Make the law of one sine under exp(−(t/τ)ᵖ). The shape has its cycles, 1/τ, and p."""
+    plain = sines([])
+
+    def basis(t: Array, shape: Array) -> list[Array]:
+        envelope = np.exp(-(abs(shape[1] * t) ** np.clip(shape[2], 0.5, 4)))
+        one, cosine, sine = plain.basis(t, np.array([shape[0], 0]))
+        return [one, envelope * cosine, envelope * sine]
+
+    return Law(
+        "oscillation",
+        basis,
+        [[cycles, max(decay, 0.5), power] for power in (0.7, 2)],
+        lambda s, a, start, span: plain.values(abs(s[:2]), a, start, span),
+        lambda s, t: plain.shown(s[:2], t),
+    )
 
 
 POLYNOMIALS = [
@@ -146,7 +171,7 @@ POLYNOMIALS = [
 ]
 LAWS = [
     *POLYNOMIALS,
-    _exponential(offset=True),
+    exponential(offset=True),
     _peak(lambda u: 1 / (1 + u**2)),
     _peak(lambda u: 0.5 ** np.minimum(u**2, 100)),
     _peak(lambda u: np.sinc(0.4429 * u) ** 2),  # the line of a square pulse
@@ -161,210 +186,3 @@ LAWS = [
         lambda s, t: 1.5 * np.exp(s[1]) < min(s[0], 1 - s[0]),
     ),
 ]
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A law fitted to a scan. `scores` are its residuals over their expected size, in the order of x."""
-
-    law: Law
-    shape: Array
-    amounts: Array
-    scores: Array
-    cost: float
-
-
-@dataclass(frozen=True, eq=False)
-class Scan:
-    """Values against a parameter, sorted by it, with the expected size of each one's scatter."""
-
-    x: Array
-    y: Array
-    scatter: Array
-
-    @classmethod
-    def of(cls, x: Array, y: Array, errors: Array, *, proportional: bool) -> Scan:
-        """Estimate the scatter from repeats, or else from neighbours in x. That of a number or a width is `proportional` to it."""
-        known = np.flatnonzero(np.isfinite(x + y + errors))
-        x, y, errors = (each[known[np.argsort(x[known], kind="stable")]] for each in (x, y, errors))
-        sizes = np.maximum(abs(y), 0.05 * abs(y).max(initial=0)) if proportional else np.ones_like(y)
-        repeated = np.diff(x) == 0
-        if 4 * repeated.sum() > len(x):
-            steps = (np.diff(y) / (sizes[1:] + 1e-300))[repeated] / 2**0.5
-        else:
-            steps = np.diff(y, 2) / (sizes[1:-1] + 1e-300) / 6**0.5
-        jitter = np.median(abs(steps)) / 0.675 if len(steps) else 0
-        return cls(x, y, np.hypot(errors, jitter * sizes) + 1e-9 * np.ptp(y) + 1e-100 if len(y) else errors)
-
-    @cached_property
-    def t(self) -> Array:
-        return np.asarray((self.x - self.x[0]) / np.ptp(self.x))
-
-    @cached_property
-    def swing(self) -> float:
-        """The length of the scores that a constant leaves."""
-        return float(np.linalg.norm((self.y - np.average(self.y, weights=self.scatter**-2.0)) / self.scatter))
-
-    def solve(self, law: Law, shape: Array) -> Fit:
-        """Fit the amounts for a given shape. The cost is Schwarz's criterion, with the scatter's scale left free."""
-        design, target = (
-            np.column_stack(law.basis(self.t, shape)) / self.scatter[:, None],
-            self.y / self.scatter,
-        )
-        gram = design.T @ design
-        amounts = np.linalg.solve(gram + np.diag(1e-13 * gram.diagonal() + 1e-300), design.T @ target)
-        scores, count = target - design @ amounts, len(shape) + len(amounts)
-        # Few shots fit anything, so each parameter costs more as the degrees of freedom run out.
-        penalty = (
-            count * np.log(len(scores))
-            + 2 * count**2 / max(len(scores) - count - 1, 0.1)
-            + SEARCH_COST
-            * (len(shape) * (law.name in ("peak", "step", "oscillation")) + (law.name != "line"))
-        )
-        return Fit(
-            law,
-            shape,
-            amounts,
-            scores,
-            len(scores) * np.log(scores @ scores + (ACCURACY * self.swing) ** 2 + 1e-12) + penalty,
-        )
-
-    def fit(self, law: Law, to_beat: float = np.inf) -> Fit:
-        """Try the law's starts, and refine the best unless it is hopeless against a cost `to_beat`."""
-        best = min((self.solve(law, np.array(start, float)) for start in law.starts), key=attrgetter("cost"))
-        if not len(best.shape) or best.cost > to_beat + 5 * len(self.y):
-            return best
-
-        def model(shapes: Array) -> tuple[Array, Array]:
-            steps = NUDGE * np.maximum(abs(shapes), 1)
-            nudged = np.vstack([shapes, shapes + np.diag(steps[0])])
-            scores = np.nan_to_num([self.solve(law, shape).scores for shape in nudged])
-            return scores[:1], (scores[1:] - scores[0]) / steps[..., None]
-
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            (shape,), *_ = least_squares(
-                model, best.shape[None], np.zeros((1, len(self.y))), SETTLED / len(self.y)
-            )
-            refined = self.solve(law, shape)
-        return refined if refined.cost < best.cost else best
-
-    def oscillation(self, cycles: float) -> list[Fit]:
-        """Fit one sine, and add more as long as each pays for its search. `cycles` over the scan is a further start, if not NaN."""
-        highest = min(0.5 / np.median(np.diff(np.unique(self.t))), len(np.unique(self.t)) / 2) - 0.25
-        trials = np.r_[
-            np.linspace(0.8, highest, min(MOST_FREQUENCIES, MOST_TERMS // len(self.t), int(5 * highest) + 2)),
-            [cycles] * bool(cycles > 0),
-        ]
-        waves = np.exp(2j * np.pi * np.outer(trials, self.t)) / self.scatter
-        fits, left = list[Fit](), self.solve(LAWS[0], np.empty(0)).scores
-        for _ in range(min(MOST_WAVES, (len(np.unique(self.t)) - 3) // 4)):
-            peaks = trials[np.argsort(-abs(waves @ left))[:4]]
-            before = fits[-1].shape.tolist() if fits else []
-            fit = self.fit(_waves([[*before, peak, decay] for peak in peaks for decay in (0, 3)]))
-            if fits and fit.cost > fits[-1].cost - 2 * np.log(len(trials)):
-                break
-            fits.append(fit)
-            left = fit.scores
-        return fits
-
-    def holds(self, fit: Fit) -> bool:
-        """Test whether the residuals are only scatter: about the means of repeats, or else from point to point."""
-        scores, count = fit.scores, len(fit.shape) + len(fit.amounts)
-        levels, group = np.unique(self.x, return_inverse=True)
-        if len(levels) <= count or not fit.law.shown(fit.shape, self.t):
-            return False
-        if self.is_close(fit):
-            return True
-        if fit.law.name == "oscillation" and self._has_overtones(fit):
-            return False
-        if (repeats := len(scores) - len(levels)) >= len(scores) / 4:
-            means = np.bincount(group, scores / self.scatter) / np.bincount(group, self.scatter**-2.0)
-            pure = np.sum((scores - means[group] / self.scatter) ** 2)
-            return bool(
-                special.betainc(repeats / 2, (len(levels) - count) / 2, min(1.0, pure / (scores @ scores)))
-                > LACK_OF_FIT
-            )
-        return bool(
-            special.ndtr(-(self._correlation(fit) + count / len(scores)) * np.sqrt(len(scores))) > LACK_OF_FIT
-        )
-
-    def _has_overtones(self, fit: Fit) -> bool:
-        """Whether the residuals repeat with the strongest wave, as a saw-tooth's do."""
-        phases = 2 * np.pi * fit.shape[0] * self.t[:, None] * [2, 3]
-        design, left = (
-            np.hstack([np.cos(phases), np.sin(phases)]),
-            residual(self.y, *fit.law.basis(self.t, fit.shape)),
-        )
-        if len(left) < 2 * (design.shape[1] + len(fit.amounts)):
-            return False
-        overtones = design @ significant_slopes(design, left[:, None])
-        return bool(overtones.std() > OVERTONES * np.std(self.y - left))
-
-    def is_close(self, fit: Fit) -> bool:
-        """Whether the residuals are next to nothing beside the curve's own swing."""
-        return bool(np.linalg.norm(fit.scores) < CLOSE_ENOUGH * self.swing)
-
-    def _correlation(self, fit: Fit) -> float:
-        return float(fit.scores[1:] @ fit.scores[:-1] / (fit.scores @ fit.scores + 1e-300))
-
-    def values(self, fit: Fit) -> list[tuple[Value, float]]:
-        """Give the fit's quantities with their errors, which come from the scatter that it leaves."""
-        start, span, split = float(self.x[0]), float(np.ptp(self.x)), len(fit.shape)
-        best = np.r_[fit.shape, fit.amounts]
-        steps = 1e-6 * np.r_[np.ones(split), np.full(len(fit.amounts), abs(fit.amounts).max())]
-
-        def derivatives(function: Callable[[Array], Array]) -> Array:
-            return np.column_stack(
-                [(function(best + step) - function(best - step)) / 2 for step in np.diag(steps)]
-            )
-
-        slopes = derivatives(
-            lambda p: np.column_stack(fit.law.basis(self.t, p[:split])) @ p[split:] / self.scatter
-        )
-        chain = derivatives(
-            lambda p: np.array([each.value for each in fit.law.values(p[:split], p[split:], start, span)])
-        )
-        lengths = np.linalg.norm(slopes, axis=0) + 1e-300
-        # Residuals that follow each other count for fewer.
-        correlation = np.clip(self._correlation(fit), 0, 0.8)
-        variance = (
-            fit.scores @ fit.scores / max(1, len(self.y) - len(best)) * (1 + correlation) / (1 - correlation)
-        )
-        errors = np.linalg.norm(
-            chain / lengths @ np.linalg.pinv(slopes / lengths, rtol=1e-10), axis=1
-        ) * np.sqrt(variance)
-        return list(zip(fit.law.values(fit.shape, fit.amounts, start, span), errors.tolist(), strict=True))
-
-    def curve(self, fit: Fit, points: int = 300) -> tuple[Array, Array]:
-        t = np.linspace(0, 1, points)
-        return self.x[0] + t * np.ptp(self.x), np.column_stack(fit.law.basis(t, fit.shape)) @ fit.amounts
-
-
-def best_law(scan: Scan, *, decays: bool = False, cycles: float = np.nan) -> Fit | None:
-    """Choose the law that costs least, if its residuals pass. What `decays` may do so to 0, as a number of atoms does."""
-    if len(np.unique(scan.x)) < 3:
-        return None
-    fits: list[Fit] = []
-    for law in [*LAWS, *[_exponential(offset=False)] * decays]:
-        if len(law.starts[0]) + 3 < len(scan.y):
-            fits.append(scan.fit(law, min((fit.cost for fit in fits), default=np.inf)))
-    fits += scan.oscillation(cycles * np.ptp(scan.x)) if len(np.unique(scan.x)) >= 8 else []
-    # A fit that can't be named still shows what the others miss.
-    least = min((fit.cost for fit in fits), default=np.inf)
-    named = [
-        fit
-        for fit in fits
-        if (fit.cost < least + 2 * SEARCH_COST + 0.2 * len(scan.y) or scan.is_close(fit))
-        and fit.law.shown(fit.shape, scan.t)
-    ]
-    best = min(named, key=lambda fit: fit.cost, default=None)
-    return best if best and scan.holds(best) else None
-
-
-def ballistic_law(scan: Scan) -> Fit | None:
-    """Fit free expansion from x = 0 to widths, if they grow and follow it."""
-    if len(np.unique(scan.x)) < 4 or scan.x[0] < 0:
-        return None
-    fit = scan.fit(_ballistic(-scan.x[0] / np.ptp(scan.x)))
-    gain = (len(scan.y) - 2) * (scan.swing**2 - fit.scores @ fit.scores)
-    return fit if gain > SURE_GROWTH**2 * (fit.scores @ fit.scores) and scan.holds(fit) else None

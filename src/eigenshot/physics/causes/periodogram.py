@@ -8,9 +8,17 @@ from eigenshot.physics.causes.parameters import Parameter
 
 HIGHEST_FREQUENCY = 130.0  # Hz, in time stamps: twice the mains
 MOST_CYCLES = 2**17  # over a run
+FINE_STEPS = 0.25  # of all steps: fewer could not tell a frequency from its aliases in the coarser ones
+MOST_UNEVEN = 20  # times the cycles that even steps would show, which bounds the search
 BINS_A_CYCLE = 5  # at the highest frequency, which then loses 7% of its amplitude
 FINENESS = 3  # trial frequencies for each cycle over the run
 TRIES_A_CYCLE = 5  # what a search over frequencies amounts to, at the level that matters
+
+
+def resolved_cycles(x: Array) -> float:
+    """The most cycles over a scan that its finer steps can show."""
+    steps = np.diff(np.unique(x))
+    return float(min(steps.sum() / np.quantile(steps, FINE_STEPS), MOST_UNEVEN * len(steps)) / 2)
 
 
 class Periodogram:
@@ -19,7 +27,7 @@ class Periodogram:
     def __init__(self, parameter: Parameter) -> None:
         self.parameter, self._known = parameter, parameter.codes >= 0
         self._x = parameter.values[self._known] - np.nanmin(parameter.values)
-        self._span, self._most = float(self._x.max()), (parameter.levels - 1) / 2
+        self._span, self._most = float(self._x.max()), resolved_cycles(self._x)
         # Uneven time stamps resolve periods far below their spacing, down to their own rounding.
         if parameter.stamps:
             tick = np.gcd.reduce(np.round(self._x * 1e3).astype(np.int64)) / 1e3

@@ -26,7 +26,7 @@ class Counter:
         worth: `(patterns, ports)`. Under dephasing, two more columns give the number times cos φ and sin φ.
         covariance: That of one shot's counts. `phase_error` is the error under dephasing, for the usual `number`.
         left: The energy that the patterns leave of a shot.
-        bias: The relative error that the background, the unmixing and a cut port may leave in the fraction's swing.
+        bias: The relative error that the background, the unmixing and uncounted atoms may leave in the fraction's swing.
         contrast: Under dephasing, that of the fringe within the ports.
     """
 
@@ -67,7 +67,7 @@ class Counter:
             else float(np.hypot(np.median(errors), misses[:, ports:].std() / number)),
             number=number,
             left=left,
-            bias=hypot(BACKGROUND_DOUBT * under_ports, readout.overlap.error, readout.cut / 2),
+            bias=hypot(BACKGROUND_DOUBT * under_ports, readout.overlap.error, readout.unseen / 2),
             contrast=np.nan
             if readout.fringe is None
             else float(abs(readout.fringe[readout.regions > 0]).sum() / number),

@@ -6,7 +6,8 @@ import numpy as np
 
 from eigenshot.arrays import Array
 from eigenshot.physics.interference.arcsine import evidence_of_ends, fit_arcsine, follows_arcsine
-from eigenshot.physics.interference.fringe import Fringe, fewest_values, fit_fringe
+from eigenshot.physics.interference.circle import harmonics
+from eigenshot.physics.interference.fringe import Fringe
 
 # Log-likelihood ratios for a swing of half the room there is. In simulations under 1% of the runs that stay
 # near mid-fringe reach them, and 9 in 10 of those with 30 shots all round the circle.
@@ -23,7 +24,9 @@ UNSEEN = (
     "a basis from a scan, or the visibility and the middle"
 )
 NO_MIDDLE = "the shots don't show the fringe's middle, so it was taken as 0.5: give the middle, or a basis from a scan"
-CHANGED = "the fringe's ends differ between the halves of the run: read each by itself, with where"
+CHANGED = (
+    "the fringe's ends differ between the halves of the run or of the scan: read each by itself, with where"
+)
 
 
 @dataclass(frozen=True)
@@ -44,26 +47,30 @@ class Ends:
 def ends_of_a_scan(fringe: Fringe, scan: Array, values: Array, errors: Array) -> Ends:
     """From the fitted fringe, or from the extremes if the phase is too noisy to follow it."""
     jitter = 2 * max(0, fringe.scatter**2 - np.mean(errors**2)) / fringe.amplitude**2
-    if jitter > STEADY_PHASE**2:
-        ends = ends_of_a_spread(values, errors, even=True)
-        scanned = fringe.period < np.ptp(scan) and fringe.amplitude > 0.7 * ends.swing
-        return replace(ends, doubt="") if scanned else ends
     ends = Ends(
         fringe.offset,
         fringe.amplitude * np.exp(jitter / 2),
         float(np.hypot(fringe.amplitude_error, fringe.offset_error)),
     )
-    if ends.error > SLACK * ends.swing:
+    if jitter > STEADY_PHASE**2:
+        ends = ends_of_a_spread(values, errors, even=True)
+        scanned = fringe.period < np.ptp(scan) and fringe.amplitude > 0.7 * ends.swing
+        ends = replace(ends, doubt="") if scanned else ends
+    elif ends.error > SLACK * ends.swing:
         return replace(ends, doubt=UNSEEN)
-    halves = np.array_split(np.arange(len(scan)), 2)
-    if min(len(np.unique(scan[half])) for half in halves) <= 2 * fewest_values(fringe.period):
-        return ends
-    first, last = (fit_fringe(scan[half], values[half], fringe.period) for half in halves)
-    change = max(
-        abs(first.offset - last.offset) - 4 * np.hypot(first.offset_error, last.offset_error),
-        abs(first.amplitude - last.amplitude) - 4 * np.hypot(first.amplitude_error, last.amplitude_error),
-    )
+    change = max(_drift(fringe, scan, values, along) for along in (np.arange(len(scan)), scan))
     return replace(ends, doubt=CHANGED) if change > CHANGE * ends.swing else ends
+
+
+def _drift(fringe: Fringe, scan: Array, values: Array, along: Array) -> float:
+    """The least by which the fringe's middle or its swing differs between the halves of the shots, sorted `along` this."""
+    waves = harmonics(fringe.angle(scan))
+    design = np.hstack([waves, waves * ((along - along.mean()) / np.ptp(along))[:, None]])
+    if (freedom := len(values) - design.shape[1]) < design.shape[1]:
+        return 0
+    inverse = np.linalg.pinv(design, rtol=1e-9)
+    scatter = np.linalg.norm(values - design @ (amounts := inverse @ values)) / np.sqrt(freedom)
+    return float(np.max((abs(amounts) - 4 * scatter * np.linalg.norm(inverse, axis=1))[3:5]) / 2)
 
 
 def ends_of_a_spread(values: Array, errors: Array, *, even: bool) -> Ends:

@@ -7,6 +7,7 @@ import numpy as np
 from eigenshot.arrays import Array
 from eigenshot.compute.blocks import with_nan_rows
 from eigenshot.imaging.shots import Shots
+from eigenshot.physics.causes.regression import residual
 from eigenshot.physics.interference.circle import harmonics
 from eigenshot.physics.interference.counter import Counter
 from eigenshot.physics.interference.ends import Ends
@@ -15,9 +16,11 @@ from eigenshot.physics.interference.phase import FEWEST_SHOTS, Phase
 from eigenshot.physics.interference.populations import filled_shots, share_errors
 from eigenshot.physics.interference.ports import Reference, chosen_port
 from eigenshot.physics.interference.readout import Readout
+from eigenshot.physics.lowrank import flat
 
 CLEAR = 2.5  # times its error that the fraction must vary by
 LEAST_SWING = 0.002  # rms: below it, a varying fraction may be the method's own doing
+STRAY_SWING = 0.01  # rms: it passes for 0.01 rad of noise or more
 MOST_NEW = 0.1  # of a shot, outside the patterns of a basis: a shift by a seventh of a width
 
 
@@ -45,8 +48,10 @@ def read_fractions(blank: Phase, readout: Readout | None, reference: Reference |
             "the ports overlap too much to be unmixed: let them fly apart for longer": readout.overlap.error
             > LOOSELY_UNMIXED
             and not readout.circle,
-            "the frame cuts off part of a port, which bends the fraction: widen the frame or the roi": readout.cut
+            "part of a port goes uncounted, which bends the fraction: widen the frame or the roi, or draw the ports": readout.unseen
             > 2 * LOOSELY_UNMIXED,
+            "some clouds vary by themselves, as losses do, and bend the fraction: draw the ports that interfere": result.detected
+            and _stray_swing(readout, shares, port) > STRAY_SWING,
         }
     )
     return result if readout.circle is None else _on_the_circle(result, readout)
@@ -103,9 +108,25 @@ def _with_counts(result: Phase, counts: Array, filled: Array, errors: Array) -> 
     )
 
 
+def _stray_swing(readout: Readout, shares: Array, port: int) -> float:
+    """The rms of the summed shares of the ports that vary well beyond their noise, and mostly not with the phase."""
+    if len(shares) < 2 * FEWEST_SHOTS:
+        return 0
+    found, waves = readout.populations, [harmonics(readout.circle.phase)] if readout.circle else []
+    left = residual(shares, np.vander(shares[:, port], 4), *waves)
+    noise = np.diag(found.covariance) * np.mean(found.number[readout.filled] ** -2)
+    stray = left.var(axis=0) > np.maximum(CLEAR**2 * noise, shares.var(axis=0) / 2)
+    return float(left[:, stray].sum(axis=1).std())
+
+
 def _exchange(readout: Readout, fraction: Array, errors: Array) -> bool:
     """Whether the fraction varies beyond what noise and the background's changes could make it."""
-    backgrounds = readout.background.scores[readout.filled, : len(fraction) // 4]
+    background, filled = readout.background, readout.filled
+    ports = readout.regions.ravel()[:, None] == np.arange(1, readout.regions.max() + 1)
+    under_ports = background.scores[filled] @ (flat(background.patterns) @ ports)
+    most = np.linalg.norm(under_ports.std(axis=0)) / readout.populations.number[filled].mean()
+    # A background can't leak into the ports much more than it has there.
+    backgrounds = background.scores[filled, : len(fraction) // 4 * bool(fraction.std() < CLEAR * most)]
     design = np.column_stack([np.ones_like(fraction), backgrounds])
     left = fraction - design @ np.linalg.lstsq(design / errors[:, None], fraction / errors)[0]
     scale = np.sqrt(len(left) / (len(left) - design.shape[1]))

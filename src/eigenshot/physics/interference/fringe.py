@@ -1,14 +1,19 @@
 """Fit offset + amplitude × cos(2π (x − origin) / period + phase) to a scan, however uneven or shuffled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.errors import EigenshotError
+from eigenshot.physics.causes.periodogram import resolved_cycles
 from eigenshot.physics.interference.circle import harmonics, wrapped
 
 MOST_FREQUENCIES = 4000
+CANDIDATES = 5  # of the best trial periods, that are refined
+ALIAS = 12  # in χ², within which a second period can't be ruled out
 OVERSAMPLING = 6  # frequencies that are tried for each cycle over the scan
 
 
@@ -67,15 +72,9 @@ def fit_fringe(scan: Array, fraction: Array, period: float | None = None) -> Fri
         return amounts, float(np.sum((fraction - design @ amounts) ** 2))
 
     trials = np.array([span / period]) if period else _trial_cycles(values)
-    cycles = min(trials, key=lambda cycles: linear_fit(cycles)[1])
-    if not period:
-        from scipy.optimize import minimize_scalar  # slow to import, and most runs have no scan
-
-        step = trials[1] - trials[0]
-        bounds = (max(0.05, cycles - step), cycles + step)
-        cycles = minimize_scalar(
-            lambda cycles: linear_fit(cycles)[1], bounds=bounds, options={"xatol": 1e-10}
-        ).x
+    (cycles, least), *aliases = (
+        [(trials[0], 0.0)] if period else _minima(lambda cycles: linear_fit(cycles)[1], trials)
+    )
     (offset, cosine, sine), misfit = linear_fit(cycles)
     amplitude, phase = np.hypot(cosine, sine) + 1e-300, np.arctan2(-sine, cosine)
     slopes = harmonics(cycles * turns + phase) * [1, 1, -amplitude]
@@ -83,6 +82,10 @@ def fit_fringe(scan: Array, fraction: Array, period: float | None = None) -> Fri
     freedom = max(1, len(fraction) - slopes.shape[1])
     scatter = np.sqrt(misfit / freedom)
     errors = np.r_[scatter * np.linalg.norm(np.linalg.pinv(slopes, rtol=1e-12), axis=1), 0]
+    # Gaps in a scan leave aliases. One that fits about as well is as likely to be the true period.
+    errors[3] = max(
+        [errors[3], *(abs(other - cycles) for other, cost in aliases if cost < least + ALIAS * scatter**2)]
+    )
     unexplained = misfit / max(np.sum((fraction - fraction.mean()) ** 2), 1e-300)
     return Fringe(
         offset=float(offset),
@@ -99,9 +102,22 @@ def fit_fringe(scan: Array, fraction: Array, period: float | None = None) -> Fri
     )
 
 
+def _minima(misfit: Callable[[float], float], trials: Array) -> list[tuple[float, float]]:
+    """The cycles at which the misfit is least nearby, each with that misfit, from the best on."""
+    from scipy.optimize import minimize_scalar  # slow to import, and most runs have no scan
+
+    costs, step = np.array(list(map(misfit, trials))), trials[1] - trials[0]
+    dips = np.flatnonzero(costs == ndimage.minimum_filter1d(costs, 3))
+    found = (
+        minimize_scalar(misfit, bounds=(max(0.05, cycles - step), cycles + step), options={"xatol": 1e-10})
+        for cycles in trials[dips[np.argsort(costs[dips])[:CANDIDATES]]]
+    )
+    return sorted(((float(each.x), float(each.fun)) for each in found), key=lambda each: each[1])
+
+
 def _trial_cycles(values: Array) -> Array:
-    """From a quarter of a cycle over the scan to just under the limit that its usual step sets."""
-    highest = 0.5 * np.ptp(values) / np.median(np.diff(values))
+    """From a quarter of a cycle over the scan to just under the limit that its finer steps set."""
+    highest = resolved_cycles(values)
     return np.linspace(
         0.25, max(highest - 0.25, 0.3), np.clip(int(OVERSAMPLING * highest), 2, MOST_FREQUENCIES)
     )

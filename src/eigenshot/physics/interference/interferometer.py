@@ -79,7 +79,10 @@ def measure_as(shots: Shots, basis: Phase) -> Phase:
         run=shots.run,
         shots=shots,
         doubts=tuple(f"in the basis, {doubt}" for doubt in basis.doubts),
-        **dict.fromkeys(("scan", "fringe", "unfolded", "residual", "peaks")),  # type: ignore[arg-type]
+        phase=(unknown := np.full(len(shots), np.nan)),
+        phase_error=unknown,
+        noise={},
+        **dict.fromkeys(("scan", "fringe", "unfolded", "residual", "peaks", "allan")),  # type: ignore[arg-type]
     )
     result = read_fringes_as(shots, known) if basis.spatial else read_fractions_as(shots, known)
     return _with_imaging_doubts(replace(result, mean=mean_and_error(shots.blocks)[0]))
@@ -193,7 +196,9 @@ def _with_noise(result: Phase, errors: Array, detection: float, projection: floa
     if result.fringe and result.fringe.significant and result.scan is not None:
         angle = result.fringe.angle(result.scan)
         series = result.fringe.residuals(result.scan, result.phase, folded=not result.full_circle)
-        result, held = replace(result, unfolded=angle + series, residual=series), True
+        result = replace(result, unfolded=angle + series, residual=series)
+        # A folded phase that strays further is often put on the wrong branch, which hides its noise.
+        held = result.full_circle or bool(steep.any() and np.std(series[steep]) < LOCKED)
     else:
         angle = np.full(len(steep), np.angle(np.nansum(np.exp(1j * result.phase))))
         series = wrapped(result.phase - angle)

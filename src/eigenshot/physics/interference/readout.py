@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from eigenshot.arrays import Array
 from eigenshot.compute.blocks import Blocks
+from eigenshot.physics.causes.regression import residual
 from eigenshot.physics.clouds.view import View, cloud_size
 from eigenshot.physics.interference.background import find_background
 from eigenshot.physics.interference.circle import Circle, fit_circle, harmonics, widest_gap
@@ -23,6 +24,7 @@ from eigenshot.physics.interference.ports import (
 from eigenshot.physics.lowrank import LowRank, Noise
 
 SHOTS_FOR_DIPS = 64
+FEWEST_TO_BALANCE = 15  # shots: with fewer, four errors of a slope are no rare chance
 STAYS = 0.85  # of the shots: if one blob is the fullest in as many, nothing travels
 EVEN = 0.4  # of the fullest port: Gaussians three widths apart show a dip from 0.47 on
 
@@ -36,7 +38,7 @@ class Readout:
         filled: The shots with enough atoms to be read. The circle has only those.
         parasites: The centres of the clouds that take no part in the exchange of atoms.
         fringe: Under dephasing, each pixel's complex amplitude of oscillation with φ.
-        cut: How much more of its atoms one port has beyond the lit frame than another.
+        unseen: How much more of its atoms one port has uncounted than another, as beyond the frame or in a pedestal.
     """
 
     view: View
@@ -51,7 +53,7 @@ class Readout:
     parasites: Array
     circle: Circle | None
     fringe: Array | None
-    cut: float = 0.0
+    unseen: float = 0.0
 
 
 def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -> Readout | None:
@@ -139,7 +141,20 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
         return None
     readout = replace(readout, populations=found, mean_background=background, overlap=overlap)
     readout = _without_parasites(readout, ports) if drawn is None else readout
-    return replace(readout, cut=float(np.ptp(_beyond_the_frame(readout, view.of(mean != 0) > 0.5, size))))
+    cut = np.ptp(_beyond_the_frame(readout, view.of(mean != 0) > 0.5, size))
+    return replace(readout, unseen=float(max(cut, _imbalance(readout))))
+
+
+def _imbalance(readout: Readout) -> float:
+    """The least by which the counted atoms change with the share of the port that swings most, beside a drift."""
+    counts = readout.populations.counts[readout.filled]
+    number, shots = counts.sum(axis=1), np.flatnonzero(readout.filled)
+    share = (shares := counts / number[:, None])[:, shares.std(axis=0).argmax()]
+    if len(share) < FEWEST_TO_BALANCE:
+        return 0
+    change, share = residual(np.column_stack([number / number.mean(), share]), shots).T
+    slope = change @ share / (share @ share + 1e-300)
+    return float(abs(slope) - 4 * np.std(change - slope * share) / np.sqrt(share @ share + 1e-300))
 
 
 def _beyond_the_frame(readout: Readout, lit: Array, size: float) -> Array:

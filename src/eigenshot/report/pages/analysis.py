@@ -42,6 +42,7 @@ LAW_PHRASES = {
     "line": "follows a line",
     "parabola": "follows a parabola",
     "exponential": "is exponential",
+    "loss": "falls by one-body and two-body loss",
     "peak": "has a peak or dip",
     "step": "has a step",
     "ballistic": "expands freely",

@@ -309,7 +309,7 @@ def readout(result: Phase) -> Section:
     )
     series = [bars := histogram(result.fraction, "shots")]
     first: list[Chart | Picture] = [fraction]
-    if result.detected:
+    if np.isfinite(result.phase).any():
         first.append(Chart("Phase", "shot", "φ in rad", [by_shot(result.phase, error=result.phase_error)]))
         step, count = bars.x[1] - bars.x[0], bars.y.sum()
         grid = np.linspace(bars.x[0] - step, bars.x[-1] + step, 200)

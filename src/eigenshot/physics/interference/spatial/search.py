@@ -176,7 +176,7 @@ def _wave_on(outline: Outline, envelope: Array, images: Array) -> tuple[Array, A
         chance = (1 + np.sqrt(band.sum() / len(images))) ** 2
         if (
             outline.radians(carrier) > FEWEST_RADIANS
-            and (steady or not (_standing(mixes[:, -1]) or _standing(_about_the_centre(images, carrier))))
+            and (steady or not (_standing(mixes[:, -1]) or _only_travels(images, carrier)))
             and energies[-1] > (CLEAR_FRINGES**2 + chance) * noise
             and 2 * np.sqrt(energies[-1]) > FAINTEST_FRINGES * np.linalg.norm(cloud)
             and np.sum(abs(wave) * cloud) ** 2 > LIKENESS * energies[-1] * np.sum(cloud**2)
@@ -189,13 +189,14 @@ def _standing(amplitudes: Array) -> bool:
     return bool(abs(np.sum(amplitudes**2)) > STANDING * np.sum(abs(amplitudes) ** 2))
 
 
-def _about_the_centre(images: Array, wavevector: Array) -> Array:
-    """How a wave's amplitude varies about each shot's own centre. A cloud that only travels leaves a standing one."""
-    lowest = 2 * np.pi / np.array(images.shape[1:])
+def _only_travels(images: Array, wavevector: Array) -> bool:
+    """Whether, about each shot's own centre, the wave stands and is part of the cloud's spectrum, with no gap between."""
+    lowest, wavevectors = 2 * np.pi / np.array(images.shape[1:]), np.outer([1, 0.7, 0.55, 0.4], wavevector)
     offsets = np.moveaxis(np.indices(images.shape[1:]), 0, -1) - np.array(images.shape[1:]) / 2
-    sums = np.tensordot(images, np.exp(-1j * offsets @ np.vstack([np.diag(lowest), wavevector]).T))
-    amplitudes = sums[:, 2] * np.exp(-1j * np.angle(sums[:, :2]) / lowest @ wavevector)
-    return np.asarray(amplitudes - amplitudes.mean())
+    sums = np.tensordot(images, np.exp(-1j * offsets @ np.vstack([np.diag(lowest), wavevectors]).T))
+    amplitudes = sums[:, 2:] * np.exp(-1j * np.angle(sums[:, :2]) / lowest @ wavevectors.T)
+    mean = amplitudes.mean(axis=0)
+    return _standing(amplitudes[:, 0] - mean[0]) and bool(abs(mean[0]) < abs(mean[1:]).max())
 
 
 def _first_pattern(
