@@ -86,6 +86,21 @@ def test_no_fringes_are_claimed_without_any(day):
     assert not es.phase(fringes(visibility=0, **day).images).detected
 
 
+@pytest.mark.parametrize("light", [0.02, 0.04, 0.08])
+@pytest.mark.parametrize(("seed", "halo"), [(0, 0), (1, 0.18)])
+def test_the_lights_fringes_give_no_trusted_phase_of_their_own(light, seed, halo):
+    pair = {"shape": (66, 115), "ports": [(0, -23), (0, 23)], "radii": (8.6, 14.3), "jitter": (0.4, 0.6)}
+    day = {"fringes": light, "fringe_period": 20, "noise": 0.037, "halo": halo, "halo_noise": 0, "seed": seed}
+    run = fringes(profile="gaussian", visibility=0.14, shear=(1.27, 0.48), **pair, **day)
+    result = es.phase(run.images)
+    assert result.trusted or light > 0.02 or halo
+    if result.trusted:
+        assert result.gradient[np.isfinite(result.phase)].mean(axis=0) == pytest.approx(
+            [1.27, 0.48], abs=0.05
+        )
+        assert np.nanstd(turns(result.phase, run.truth["phase"])) < 2 * np.nanmedian(result.phase_error)
+
+
 def test_the_atoms_own_noise_is_no_fringe():
     assert not es.phase(es.load(fringes(visibility=0).frames(atoms_per_density=10))).detected
 

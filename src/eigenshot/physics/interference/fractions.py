@@ -16,6 +16,7 @@ from eigenshot.physics.interference.phase import FEWEST_SHOTS, Phase
 from eigenshot.physics.interference.populations import filled_shots, share_errors
 from eigenshot.physics.interference.ports import Reference, chosen_port
 from eigenshot.physics.interference.readout import Readout
+from eigenshot.physics.interference.spatial.search import FAINTEST_FRINGES
 from eigenshot.physics.lowrank import flat
 
 CLEAR = 2.5  # times its error that the fraction must vary by
@@ -173,4 +174,9 @@ def _on_the_circle(result: Phase, readout: Readout) -> Phase:
             np.where(visible, sign * np.angle(fringe), np.nan).astype(np.float32), np.nan
         ),
         counter=counter,
+    ).doubting(
+        {
+            "the ports hardly exchange atoms, so whole fringes lie across them, which could not be fitted: "
+            "load the raw frames, or narrow the roi to one cloud": 2 * swing < FAINTEST_FRINGES
+        }
     )

@@ -130,7 +130,9 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
     ):
         regions = with_regions_about(beside, regions, exchange, size)
         idle = idle[np.linalg.norm(idle[:, None] - beside, axis=2).min(axis=1) > size]
-        readout = read(None)
+        if _stay_still(trial := read(None), ports):
+            readout = trial
+        regions, idle = readout.regions, readout.parasites
     if readout.fringe is not None:
         # Under dephasing no varying pattern has the cloud's own shape, but the fringe's modulus does.
         readout = read(abs(readout.fringe) * np.sqrt(stack.samples / 2))
@@ -143,6 +145,13 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
     readout = _without_parasites(readout, ports) if drawn is None else readout
     cut = np.ptp(_beyond_the_frame(readout, view.of(mean != 0) > 0.5, size))
     return replace(readout, unseen=float(max(cut, _imbalance(readout))))
+
+
+def _stay_still(readout: Readout, ports: int) -> bool:
+    """Whether the regions after the first `ports` hold atoms, and swing less than half of a port cut in two would."""
+    counts = readout.populations.counts
+    swings = counts.std(axis=0)
+    return bool(np.all((counts.mean(axis=0) > swings)[ports:] & (swings[ports:] < swings[:ports].max() / 2)))
 
 
 def _imbalance(readout: Readout) -> float:

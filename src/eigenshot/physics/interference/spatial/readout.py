@@ -23,7 +23,12 @@ from eigenshot.physics.interference.spatial.pattern import (
     FringePattern,
     phasors,
 )
-from eigenshot.physics.interference.spatial.search import FAINTEST_FRINGES, SHOTS_TO_SEARCH, find_fringes
+from eigenshot.physics.interference.spatial.search import (
+    FAINTEST_FRINGES,
+    SHOTS_TO_SEARCH,
+    find_fringes,
+    ripple_beside,
+)
 from eigenshot.physics.interference.spatial.shot_fits import PROBES, ShotFits, fit_shots
 from eigenshot.physics.interference.spatial.surfaces import Cosines
 from eigenshot.progress import announce
@@ -59,7 +64,8 @@ def _clear(values: Array, errors: Array) -> Array:
 def read_fringes(shots: Shots, blank: Phase, reference: Reference | None, *, steady: bool) -> Phase | None:
     """The read-out, if any cloud has fringes across it. They count in the mean image too if `steady`."""
     count = shots.blocks.resources.how_many(SHOTS_TO_SEARCH, 32 * shots.blocks.features, 8)
-    starts, parasites = find_fringes(blank.mean, _some(shots, count).subsample(1).gather(), steady=steady)
+    few = _some(shots, count).subsample(1).gather()
+    starts, parasites = find_fringes(blank.mean, few, steady=steady)
     if not starts:
         return None
     announce("Fitting the fringes")
@@ -75,7 +81,15 @@ def read_fringes(shots: Shots, blank: Phase, reference: Reference | None, *, ste
     result = replace(
         blank, reference=port, port_centres=centres, parasitic_centres=np.reshape(parasites, (-1, 2))
     )
-    return _combined(_with_maps(result, [cloud.pattern for cloud in clouds], covariances), clouds)
+    result = _combined(_with_maps(result, [cloud.pattern for cloud in clouds], covariances), clouds)
+    pattern = clouds[port].pattern
+    own = result.visibility * np.sum(pattern.atoms * pattern.cloud)
+    return result.doubting(
+        {
+            "the fringes go on beside the clouds, so they may be the light's: load the raw frames, "
+            "from which those are removed": ripple_beside(blank.mean, few[:8], pattern) > own / 2
+        }
+    )
 
 
 def read_fringes_as(shots: Shots, known: Phase) -> Phase:

@@ -93,6 +93,16 @@ def mean_wavevector(wave: Array) -> Array:
     return np.asarray(np.angle([np.vdot(wave[:-1], wave[1:]), np.vdot(wave[:, :-1], wave[:, 1:])]))
 
 
+def ripple_beside(mean: Array, few: Array, pattern: FringePattern) -> float:
+    """The amplitude, where the frame is emptiest, of waves that the cloud is too small to tell from its fringes."""
+    empty = mean <= np.quantile(mean, 0.25)
+    power = np.mean(abs(fft.fft2((few - mean) * empty)) ** 2, axis=0) / (mean.size * empty.sum())
+    radians = np.linalg.norm(
+        (_wavevectors(mean.shape) - pattern.carrier - pattern.slope) * pattern.widths, axis=-1
+    )
+    return float(2 * np.sqrt(max(0, np.sum(power[radians < FEWEST_RADIANS / 2] - np.median(power)))))
+
+
 def _wavevectors(shape: tuple[int, ...]) -> Array:
     return np.stack(np.meshgrid(*(2 * np.pi * fft.fftfreq(side) for side in shape), indexing="ij"), axis=-1)
 

@@ -63,12 +63,14 @@ def _first_values(pattern: FringePattern, images: Array, weight: Array) -> Array
     steps = np.linalg.solve(information + np.diag(pattern.loose_precision[OF_THE_CLOUD]), pull[..., None])[
         ..., 0
     ]
+    # The light's fringes are as strong beside the cloud as on it, so they cancel against its contrast with the cell.
+    relief = clouds - np.average(clouds, axis=(1, 2), weights=weight, keepdims=True)
     ripples = (
-        (images - clouds - np.einsum("sv,svrc->src", steps, tangents)) * weight * clouds * pattern.wave.conj()
+        (images - clouds - np.einsum("sv,svrc->src", steps, tangents)) * weight * relief * pattern.wave.conj()
     )
     change = np.zeros_like(values)
     change[:, OF_THE_CLOUD] = steps
-    values, energies = stepped(pattern, values, change), information[:, NUMBER, NUMBER]
+    values, energies = stepped(pattern, values, change), np.sum(weight * relief**2, axis=(1, 2))
 
     count = min(MOST_TILTS, int(TILT_REACH * np.linalg.norm(pattern.carrier * pattern.widths) / TILT_STEP))
     tilts = TILT_STEP * np.arange(-count, count + 1) / pattern.widths[:, None]
@@ -81,7 +83,7 @@ def _first_values(pattern: FringePattern, images: Array, weight: Array) -> Array
     aliased = abs(pattern.carrier + grid).max(axis=1) * pattern.step > np.pi
     best = np.argmax(abs(sums) ** 2 / energies[:, None] + np.where(mirrored | aliased, -np.inf, odds), axis=1)
     values[:, TILT] = grid[best]
-    strength = np.sum(weight * abs(clouds * pattern.wave) ** 2, axis=(1, 2)) / 2
+    strength = np.sum(weight * clouds * relief * abs(pattern.wave) ** 2, axis=(1, 2)) / 2
     phasor = sums[np.arange(len(images)), best] / (strength * values[:, NUMBER].clip(0.01))
     values[:, PHASOR] = np.column_stack([phasor.real, phasor.imag]).clip(-1, 1)
     return values
