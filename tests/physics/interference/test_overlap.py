@@ -59,3 +59,25 @@ def test_a_port_at_the_edge_widens_the_errors_or_is_doubted(place):
     result = es.phase(run.images, reference=tuple(run.port_centres[0]))
     misses = result.phase - np.arccos(np.cos(run.truth["phase"]))
     assert rms(misses) < 1.5 * rms(result.phase_error) and result.trusted == (place < 58)
+
+
+def test_the_arc_that_blur_makes_of_a_folded_phase_is_no_circle():
+    ports = {
+        "shape": (64, 53),
+        "ports": [(4.635, -2.424), (-4.635, 2.424)],
+        "radii": (6.896, 5.906),
+        "angle": -1.089,
+    }
+    day = {
+        "jitter": (1.011, 0),
+        "halo": 0,
+        "halo_noise": 0,
+        "fringes": 0.012,
+        "fringe_period": 27,
+        "noise": 0.0141,
+    }
+    run = es.simulate(
+        200, seed=3138, profile="gaussian", visibility=0.878, blur=0.5, number_noise=0.0496, **ports, **day
+    )
+    result = es.phase(es.load(run.frames(seed=3138, blur=0.6, speckle=0.05)))
+    assert not result.full_circle and result.visibility == pytest.approx(0.878, abs=0.03)

@@ -9,6 +9,7 @@ from eigenshot.arrays import Array
 LEAST_RADIUS = 4.0  # of the short axis, in units of the noise
 ONE_BRANCH = 0.3  # median distance from a polynomial, in rms spreads: a circle has 1
 WIDEST_GAP = 2.1  # radians without a shot
+EMPTIER_HALF = 1 / 8  # of the shots: a scan with that gap has twice as many there, and an arc only its strays
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def _angles(points: Array, weight: Array) -> Array | None:
     # A filled disc scatters by 0.35. Few points can ring an ellipse by chance, so they must do better.
     roundness = np.sqrt(np.cov(abs(ring), aweights=weight**2)) / abs(ring).mean()
     allowed = 0.2 * (1 - 5 / len(phase)) ** 3
-    return np.asarray(phase) if widest_gap(phase) < WIDEST_GAP and roundness < allowed else None
+    closed = widest_gap(phase) < WIDEST_GAP and EMPTIER_HALF < np.mean(phase > 0) < 1 - EMPTIER_HALF
+    return np.asarray(phase) if closed and roundness < allowed else None
 
 
 def _refined(points: Array, phase: Array, weight: Array, scatter: float) -> Circle:

@@ -39,6 +39,7 @@ VISIBLE = 0.03  # of a cloud's peak, down to which its wavefront is given
 MOST_MISFIT = 0.1  # radians that the model may leave unexplained: a twentieth of that goes into the phase
 SPOILED = 3  # times the usual misfit: shots with twice the atoms stay below it
 CLEAR_SHOT = 4  # errors of contrast, which noise gives a free phasor and tilt in 3 shots of 1,000
+FEWEST_CLEAR = 0.1  # of the shots: a scan of the timing may leave the others without fringes
 UNLUCKY = 3.3  # times its mean, which the χ² of eight probes exceeds once in 1,000 shots
 
 
@@ -76,12 +77,12 @@ def read_fringes(shots: Shots, blank: Phase, reference: Reference | None, *, ste
     heights = np.array([np.median(cloud.values[:, -1]) for cloud in clouds])
     port = chosen_port(reference, heights, centres)
     clouds = [_cloud(_following(cloud, clouds[port]), cloud.fits) for cloud in clouds]
-    if np.mean(clouds[port].clear) < 0.1:
-        return None
     result = replace(
         blank, reference=port, port_centres=centres, parasitic_centres=np.reshape(parasites, (-1, 2))
     )
     result = _combined(_with_maps(result, [cloud.pattern for cloud in clouds], covariances), clouds)
+    if np.isfinite(result.phase).sum() < FEWEST_CLEAR * shots.blocks.samples:
+        return None
     pattern = clouds[port].pattern
     own = result.visibility * np.sum(pattern.atoms * pattern.cloud)
     return result.doubting(
