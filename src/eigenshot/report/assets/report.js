@@ -164,10 +164,11 @@ let watching;
 // Figures are drawn as they come into view, so that a long report opens at once.
 function show(data) {
   watching?.disconnect();
-  watching = new IntersectionObserver((entries) => {
+  watching = new IntersectionObserver(async (entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       watching.unobserve(target);
       target.redraw();
+      await new Promise((resume) => setTimeout(resume)); // each shows before the next is drawn
     }
   }, { rootMargin: "200px" });
   document.querySelectorAll(".figures .plot").forEach((place, index) => attach(place, data.figures[index], data));

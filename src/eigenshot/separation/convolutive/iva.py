@@ -26,7 +26,7 @@ WARM_STEPS = 4
 BANDS = 2.0 ** -np.arange(3, 9)
 USUAL_FRAME = 4096  # a quarter of a second at 16 kHz, within which a room's echo has mostly died
 LONGEST_FRAME = 2**15  # that is tried: two thirds of a second at 48 kHz
-FRAMES_TO_FIT = 10  # that the recording must hold side by side, for a frame to be tried
+FRAMES_TO_FIT = 10  # side by side, for each channel that cancels a source: with fewer, the filters fit the recording's chance
 JUDGING_FRAME = 1024  # in which a voice's harmonics and its syllables are both resolved
 
 
@@ -93,7 +93,7 @@ def iva(
             f"recording is {data.dtype} of shape {data.shape}: give real (time, 2 to {MOST_MICROPHONES} channels)"
         )
     length, channels = data.shape
-    fitting = 2 ** int(np.log2(max(16, length // FRAMES_TO_FIT)))
+    fitting = 2 ** int(np.log2(max(16, length // (FRAMES_TO_FIT * (channels - 1)))))
     first = frame or min(fitting, USUAL_FRAME)
     if first % 2 or first < 8 or length < FEWEST_FRAMES * first // 2:
         raise EigenshotError(
