@@ -160,7 +160,7 @@ def test_components_that_outgrow_the_memory_are_left_out_with_a_caution():
         size=(80, 100, 100)
     )
     analysis = es.analyze(zarr.array(images), memory="8MB")
-    assert len(analysis.labels) == 8 and "memory allows only 8 components" in analysis.run.notes[-1]
+    assert len(analysis.labels) == 5 and "memory allows only 5 components" in analysis.run.notes[-1]
 
 
 def test_a_long_run_that_mostly_failed_is_reduced_from_its_sound_shots(run):

@@ -35,7 +35,10 @@ MOST_INDEPENDENT = 6
 
 DRIVEN = 3.0  # standard errors, by which a parameter must move a measure that hides in its noise
 SPOILED = 0.1  # the least scatter assumed in ln(misfit): an odd shot leaves about twice the usual
-COPIES = 6  # of the components: as principal ones, as modes and their filters, and in passing
+COPIES = (
+    8  # of a component: as a principal one, an independent one and a mode, their filters, and two pictures
+)
+MAPS = 8  # images that every analysis and its page hold, such as the means and the noise
 
 
 @one_blas_thread()
@@ -82,12 +85,13 @@ def analyze_shots(
 ) -> Analysis:
     """Analyse loaded shots. The modes that `after` has too keep their order."""
     check_size(shots.blocks, n_components)
-    available, size = shots.blocks.resources, COPIES * 4 * (shots.blocks.features + 2 * len(shots))
+    available = shots.blocks.resources.less(MAPS * 4 * shots.blocks.features)
+    size = COPIES * 4 * (shots.blocks.features + 2 * len(shots))
     available.require((n_components or 1) * size, "the components and modes", "give a lower n_components")
     most = available.how_many(min(shots.blocks.samples, shots.blocks.features), size, 1)
     flags, sound, pca, built = _fit_sound_shots(shots, n_components, most)
     if n_components is None and len(pca.variances) == most < len(pca.spectrum):
-        caution = f"memory allows only {most} components, and more may stand above the noise."
+        caution = f"memory allows only {most} components and modes, and more may stand above the noise."
         shots = shots.with_run(cautions=(*shots.run.cautions, caution))
 
     announce("Testing the parameters")

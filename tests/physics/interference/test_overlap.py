@@ -63,21 +63,18 @@ def test_a_port_at_the_edge_widens_the_errors_or_is_doubted(place):
 
 def test_the_arc_that_blur_makes_of_a_folded_phase_is_no_circle():
     ports = {
-        "shape": (64, 53),
-        "ports": [(4.635, -2.424), (-4.635, 2.424)],
-        "radii": (6.896, 5.906),
-        "angle": -1.089,
+        "ports": [(4.63477854, -2.42410475), (-4.63477854, 2.42410475)],
+        "radii": (6.89637247, 5.90559521),
     }
-    day = {
-        "jitter": (1.011, 0),
-        "halo": 0,
-        "halo_noise": 0,
-        "fringes": 0.012,
-        "fringe_period": 27,
-        "noise": 0.0141,
+    clouds = {"profile": "gaussian", "angle": -1.0888988950443395, "visibility": 0.877595841136121}
+    day = {"jitter": (1.0106011061051248, 0), "number_noise": 0.0495629722935297, "halo": 0, "halo_noise": 0}
+    light = {
+        "fringes": 0.012035104980023768,
+        "fringe_period": 26.997775384873467,
+        "noise": 0.014069432987001541,
     }
     run = es.simulate(
-        200, seed=3138, profile="gaussian", visibility=0.878, blur=0.5, number_noise=0.0496, **ports, **day
+        200, seed=3138, shape=(64, 53), blur=0.5021109696615971, **ports, **clouds, **day, **light
     )
     result = es.phase(es.load(run.frames(seed=3138, blur=0.6, speckle=0.05)))
     assert not result.full_circle and result.visibility == pytest.approx(0.878, abs=0.03)

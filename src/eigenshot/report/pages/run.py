@@ -171,8 +171,8 @@ def section(run: Run, *, folded: bool = True) -> Section:
     column = amount(run)
     label = column.replace("_", " ")
     figures: list[Picture | Chart] = [
-        Picture(f"Lit pixels: {run.mask.mean():.0%}", run.mask.astype(float), limits=(0, 1)),
-        Picture(f"Pixels with atoms: {run.atom_mask.mean():.0%}", run.atom_mask.astype(float), limits=(0, 1)),
+        Picture(f"Lit pixels: {run.mask.mean():.0%}", run.mask, limits=(0, 1)),
+        Picture(f"Pixels with atoms: {run.atom_mask.mean():.0%}", run.atom_mask, limits=(0, 1)),
         Chart(
             label.capitalize(),
             "shot",
