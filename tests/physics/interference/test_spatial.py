@@ -161,3 +161,14 @@ def test_steady_fringes_that_move_with_their_cloud():
     run = fringes(30, shift=np.outer(shifts, [0, 1]), jitter=(0, 0), phase=1 - SHEAR[1] * shifts, halo=0)
     result = es.phase(run.images)
     assert result.trusted and turns(result.phase, run.truth["phase"]).std() < 0.02
+
+
+@pytest.mark.parametrize("wavenumber", [0.5, 0.9])
+def test_the_errors_hold_for_a_gaussian_cloud_that_drifts_by_three_widths(wavenumber):
+    rng, (row, column) = np.random.default_rng(0), np.mgrid[-48:48, -80:80]
+    shift, phase = np.linspace(-15, 15, 50)[:, None, None], rng.uniform(0, 2 * np.pi, 50)
+    clouds = np.exp(-((column - shift) ** 2 + row**2) / 200)
+    images = clouds * (1 + 0.5 * np.cos(wavenumber * column + phase[:, None, None]))
+    result = es.phase(images + rng.normal(0, 0.03, images.shape))
+    misses = turns(result.phase, phase + np.nanmedian(turns(result.phase, phase)))
+    assert result.trusted and np.nanstd(misses / result.phase_error) < 2

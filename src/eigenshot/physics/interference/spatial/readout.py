@@ -18,6 +18,7 @@ from eigenshot.physics.interference.spatial.pattern import (
     CONTRAST_ORDER,
     NUMBER,
     PHASOR,
+    SHIFT,
     TILT,
     WAVEFRONT_ORDER,
     FringePattern,
@@ -182,9 +183,19 @@ def _cloud(pattern: FringePattern, fits: ShotFits) -> Cloud:
         pattern.sign * (wavevector + fits.values[:, TILT]),
         fits.values[:, NUMBER] * fits.sum_slopes[:, NUMBER],
     ]
-    return Cloud(
-        pattern, np.column_stack(values), np.sqrt(np.sum(slopes @ covariance * slopes, axis=2)), fits
-    )
+    errors = np.sqrt(np.sum(slopes @ covariance * slopes, axis=2))
+    errors[:, 0] = np.hypot(errors[:, 0], _carried(pattern, fits.values[:, SHIFT]))
+    return Cloud(pattern, np.column_stack(values), errors, fits)
+
+
+def _carried(pattern: FringePattern, shifts: Array) -> Array:
+    """The phase that the blur carries along with a shifted cloud. A Gaussian one can't show that the blur is real."""
+    sides = pattern.atoms.sum(axis=1), pattern.atoms.sum(axis=0)
+    squares = [
+        2 * side @ (along - middle) ** 2
+        for side, along, middle in zip(sides, pattern.offsets, pattern.middle, strict=True)
+    ]
+    return np.asarray(pattern.blur * shifts @ ((pattern.carrier + pattern.slope) / squares))
 
 
 def _following(cloud: Cloud, reference: Cloud) -> FringePattern:
