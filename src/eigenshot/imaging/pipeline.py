@@ -37,10 +37,8 @@ from eigenshot.reading.tables.selection import column_name, logged_as, named
 
 NOTABLE = 1e-3  # of the pixels with atoms: fewer opaque or clipped ones show only in the table and its errors
 PIXELS_AT_ONCE = 2**23  # of the atoms frames: more are no faster, and fresh memory is slow to get
-SHOTS_AT_ONCE = (
-    4,
-    256,
-)  # the fewest that share a pass over the library, and the most: each has a matrix of its size squared
+# The fewest that share a pass over the library, and the most: each has a matrix of its size squared.
+SHOTS_AT_ONCE = 4, 256
 
 
 class ReducedRun(NamedTuple):

@@ -35,9 +35,8 @@ MOST_INDEPENDENT = 6
 
 DRIVEN = 3.0  # standard errors, by which a parameter must move a measure that hides in its noise
 SPOILED = 0.1  # the least scatter assumed in ln(misfit): an odd shot leaves about twice the usual
-COPIES = (
-    8  # of a component: as a principal one, an independent one and a mode, their filters, and two pictures
-)
+# Of a component: as a principal one, an independent one and a mode, their filters, and two pictures.
+COPIES = 8
 MAPS = 8  # images that every analysis and its page hold, such as the means and the noise
 
 

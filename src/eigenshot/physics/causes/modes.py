@@ -16,7 +16,6 @@ from eigenshot.physics.lowrank import flat
 from eigenshot.physics.weighted import noise_scale
 from eigenshot.separation.decomposition import Decomposition
 
-LABELS = ("number", "population", "shift", "width", "rotation", "core", "halo", "offset", "fringe", "unknown")
 SHAKY = 0.7  # the stability below which a mode is as much noise as signal
 
 

@@ -37,9 +37,8 @@ PEAKS = 3  # of a spectrum, from each of which a wave is fitted
 SURE = 3.0  # errors, that the size of a law must have
 SIZES = ("slope", "lifetime", "acceleration", "height", "amplitude", "two_body_rate")
 MOST_FREQUENCIES = 2000  # that are tried as starts
-MOST_TERMS = (
-    2**22
-)  # frequencies times shots, which bounds the memory. The link's own frequency is always tried
+# Frequencies times shots, which bounds the memory. The link's own frequency is always tried.
+MOST_TERMS = 2**22
 SEARCH_COST = 4.0  # in the information criterion, for each parameter that is searched for and not solved for
 
 

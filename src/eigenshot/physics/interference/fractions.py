@@ -115,7 +115,7 @@ def _stray_swing(readout: Readout, shares: Array, port: int) -> float:
         return 0
     found, waves = readout.populations, [harmonics(readout.circle.phase)] if readout.circle else []
     left = residual(shares, np.vander(shares[:, port], 4), *waves)
-    noise = np.diag(found.covariance) * np.mean(found.number[readout.filled] ** -2)
+    noise = found.share_variances(readout.filled)
     stray = left.var(axis=0) > np.maximum(CLEAR**2 * noise, shares.var(axis=0) / 2)
     return float(left[:, stray].sum(axis=1).std())
 

@@ -43,6 +43,10 @@ class Populations:
     def number(self) -> Array:
         return np.asarray(self.counts.sum(axis=1))
 
+    def share_variances(self, filled: Array) -> Array:
+        """What the noise of its own count gives each port's share, on average over these shots."""
+        return np.asarray(np.diag(self.covariance) * np.mean(self.number[filled] ** -2))
+
     def of_ports(self, kept: Array) -> Populations:
         return replace(
             self,

@@ -122,17 +122,14 @@ def read_ports(blocks: Blocks, mean: Array, error: Array, drawn: Array | None) -
         )
 
     readout, ports = read(None), regions.max()
-    exchange = exchange_image(low, readout.populations.counts)
-    if (
-        drawn is None
-        and not readout.circle
-        and len(beside := still_clouds(low.mean, exchange, regions, size))
-    ):
-        regions = with_regions_about(beside, regions, exchange, size)
-        idle = idle[np.linalg.norm(idle[:, None] - beside, axis=2).min(axis=1) > size]
-        if _stay_still(trial := read(None), ports):
-            readout = trial
-        regions, idle = readout.regions, readout.parasites
+    if drawn is None and not readout.circle:
+        exchange = exchange_image(low, readout.populations.counts)
+        if len(beside := still_clouds(low.mean, exchange, regions, size)):
+            regions = with_regions_about(beside, regions, exchange, size)
+            idle = idle[np.linalg.norm(idle[:, None] - beside, axis=2).min(axis=1) > size]
+            if _stay_still(trial := read(None), ports):
+                readout = trial
+            regions, idle = readout.regions, readout.parasites
     if readout.fringe is not None:
         # Under dephasing no varying pattern has the cloud's own shape, but the fringe's modulus does.
         readout = read(abs(readout.fringe) * np.sqrt(stack.samples / 2))
@@ -177,7 +174,7 @@ def _beyond_the_frame(readout: Readout, lit: Array, size: float) -> Array:
 def _drives_the_ports(circle: Circle, found: Populations, filled: Array) -> bool:
     """A cloud's motion bends the images into an arc too, but then the shares swing without it, or it is far from closed."""
     shares = found.counts[filled] / found.number[filled, None]
-    noise = np.trace(found.covariance) * np.mean(found.number[filled] ** -2)
+    noise = found.share_variances(filled).sum()
     waves = harmonics(circle.phase)
     left, whole = (
         np.var(shares - waves @ np.linalg.lstsq(waves, shares)[0], axis=0).sum(),
@@ -211,7 +208,7 @@ def _without_parasites(readout: Readout, ports: int) -> Readout:
     found = readout.populations
     number = found.number[readout.filled]
     shares = found.counts[readout.filled] / number[:, None]
-    noise = np.sqrt(np.diag(found.covariance) * np.mean(number**-2))
+    noise = np.sqrt(found.share_variances(readout.filled))
     swings = shares.std(axis=0) + noise / 2  # so that a port in which a swing could hide is kept
     depths = swings / shares.mean(axis=0).clip(1e-9)
     kept = (swings > STILL * swings.max()) | (depths > STILL * depths[swings.argmax()])
